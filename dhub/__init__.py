@@ -1,0 +1,1 @@
+"""Exact, out-of-core hubness and distortion audits."""

@@ -1,0 +1,1 @@
+"""Where rows come from and where results go: the only layer that knows zarr and fsspec."""
