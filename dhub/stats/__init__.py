@@ -1,0 +1,1 @@
+"""Statistics on plain arrays: no Dask, no files, and only NumPy at import."""

@@ -1,0 +1,42 @@
+"""Votes of neighbours, and tests of whether two sets of predictions differ."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def majority_vote(neighbor_classes: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Each row's most frequent class. Columns run nearest first; the nearest of tied classes wins."""
+    classes = np.asarray(neighbor_classes)
+    # Runs in sorted rows count the votes without a table of rows × classes.
+    order = np.argsort(classes, axis=1)
+    ordered = np.take_along_axis(classes, order, axis=1)
+    starts_run = np.ones(classes.shape, dtype=bool)
+    starts_run[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    run = np.cumsum(starts_run) - 1
+    votes = np.empty(classes.shape, dtype=np.intp)
+    np.put_along_axis(votes, order, np.bincount(run)[run].reshape(classes.shape), axis=1)
+    return classes[np.arange(len(classes)), votes.argmax(axis=1)]
+
+
+def mcnemar(b: int, c: int, exact: bool = False) -> float:
+    """The two-sided p-value, where b rows are right only for one classifier and c only for the other."""
+    b, c = int(b), int(c)
+    if b == c:
+        return 1.0
+    if not exact:
+        return math.erfc(abs(b - c) / math.sqrt(2 * (b + c)))
+    from scipy.special import betainc
+
+    return min(1.0, 2 * float(betainc(max(b, c), min(b, c) + 1, 0.5)))
+
+
+def holm(p_values: dict[str, float]) -> dict[str, float]:
+    """Holm's step-down adjusted p-values, in the order given."""
+    adjusted = {}
+    floor = 0.0
+    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        floor = max(floor, float(p_values[name]) * (len(p_values) - rank))
+        adjusted[name] = min(1.0, floor)
+    return {name: adjusted[name] for name in p_values}
