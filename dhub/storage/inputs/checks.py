@@ -1,0 +1,99 @@
+"""The limits on input, and the errors that all readers share."""
+
+from __future__ import annotations
+
+import gzip
+import importlib
+import lzma
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from dhub.errors import DhubError, InputError, MissingExtraError
+
+MAX_DENSE_FEATURES = 2**20
+MAX_SPARSE_FEATURES = 2**24
+MAX_LINE_CHARACTERS = 2**24
+
+_DECODING_ERRORS = (
+    ValueError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def check_features(name: str, features: int, *, sparse: bool) -> None:
+    limit = MAX_SPARSE_FEATURES if sparse else MAX_DENSE_FEATURES
+    if features > limit:
+        kind = "sparse" if sparse else "dense"
+        raise InputError(f"{name} has {features:,} features; the limit for {kind} data is {limit:,}.")
+
+
+def matrix_shape(name: str, shape: Sequence[int], *, sparse: bool = False) -> tuple[int, int]:
+    """Rows and features. A 1-D array holds points of one feature."""
+    if len(shape) not in (1, 2):
+        raise InputError(
+            f"{name} has {len(shape)} dimensions, shape {tuple(shape)}; it must be 2-D, one row per point."
+        )
+    rows, features = int(shape[0]), int(shape[1]) if len(shape) == 2 else 1
+    if rows <= 0 or features <= 0:
+        raise InputError(f"{name} is empty: it has {rows:,} rows and {features:,} features.")
+    check_features(name, features, sparse=sparse)
+    return rows, features
+
+
+def number_type(name: str, dtype: np.dtype) -> np.dtype:
+    """The native type in which values of `dtype` are handed on."""
+    if dtype.name == "bfloat16" or dtype.name.startswith("float8"):
+        return np.dtype(np.float32)
+    if dtype.kind not in "biuf":
+        kinds = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "O": "Python objects"}
+        raise InputError(f"{name} holds {kinds.get(dtype.kind, 'values')} of type {dtype}, not real numbers.")
+    if dtype.itemsize > 8:
+        raise InputError(f"{name} has type {dtype}, which is wider than dhub computes; cast it to float64.")
+    return dtype.newbyteorder("=")
+
+
+@contextmanager
+def decoding(place: str, *also: type[Exception]) -> Iterator[None]:
+    """Report a library's failure to decode as damage. Storage errors pass, so that they can be retried."""
+    try:
+        yield
+    except DhubError:
+        raise
+    except (*_DECODING_ERRORS, *also) as error:
+        raise InputError(f"{place} is damaged or truncated: {error}") from error
+
+
+def rows_of(name: str, start: int, stop: int) -> str:
+    return f"{name}, in rows {start:,} to {stop - 1:,},"
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional library, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(module, extra, purpose) from error
+
+
+def missing_extra(module: str, extra: str, purpose: str) -> MissingExtraError:
+    return MissingExtraError(
+        f'Reading {purpose} needs {module.split(".")[0]}. In the dhub checkout, run: pip install ".[{extra}]"'
+    )
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

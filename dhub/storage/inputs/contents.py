@@ -1,0 +1,72 @@
+"""What a format reader is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dhub.errors import InputError
+from dhub.storage.inputs.checks import listed
+from dhub.storage.inputs.options import ReadOptions
+from dhub.storage.source import Rows, Source
+
+
+@dataclass(frozen=True)
+class Request:
+    url: str
+    #: What messages call it.
+    name: str
+    options: ReadOptions
+    memory: int
+    #: For "labels" and "ids", what the user typed: a column of this input if it has one, else a file.
+    wanted: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def block_bytes(self) -> int:
+        """The size of a streamed block. Decoding holds several copies of it."""
+        return min(max(self.memory // 32, 2**16), 2**24)
+
+    def block_rows(self, row_bytes: int) -> int:
+        return max(1, self.block_bytes // max(1, row_bytes))
+
+
+@dataclass
+class Contents:
+    format: str
+    #: Rows that are read in place, or blocks of rows that can be read once, in order.
+    rows: Source | Iterator[Rows]
+    key: str | None = None
+    left_out: list[str] = field(default_factory=list)
+    #: The names that `--labels` and `--ids` may take.
+    columns: list[str] = field(default_factory=list)
+    #: For "labels" and "ids", the parts read so far. They are whole once `rows` has been read.
+    vectors: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    #: A table's feature columns, which shards must share.
+    feature_names: list[str] | None = None
+
+    def offer(self, request: Request, columns: list[str], read: Callable[[str], np.ndarray]) -> Contents:
+        """Take labels and ids from the 1-D arrays that lie beside the matrix."""
+        self.columns = columns
+        self.vectors |= {what: [read(name)] for what, name in request.wanted.items() if name in columns}
+        return self
+
+
+def choose_key(request: Request, shapes: Mapping[str, tuple[int, ...]], default: str | None = None) -> str:
+    """The array that `--key` names, the format's usual one, or the only matrix."""
+    matrices = [key for key, shape in shapes.items() if len(shape) == 2]
+    candidates = matrices or list(shapes)
+    choices = listed([f"{key} ({' × '.join(map(str, shapes[key]))})" for key in candidates], most=40)
+    key = request.options.key
+    if not candidates:
+        raise InputError(f"{request.name} holds no array of numbers.")
+    if key is not None:
+        if key.strip("/") not in shapes:
+            raise InputError(f"{request.name} has no array of numbers named {key!r}. --key takes: {choices}.")
+        return key.strip("/")
+    if default is not None and default in matrices:
+        return default
+    if len(candidates) > 1:
+        raise InputError(f"{request.name} holds {len(candidates)} arrays. Choose one with --key: {choices}.")
+    return candidates[0]

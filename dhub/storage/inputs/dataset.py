@@ -1,0 +1,195 @@
+"""Open, load and convert an input of any kind."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dhub.errors import InputError, NotFoundError
+from dhub.storage.inputs import files
+from dhub.storage.inputs.checks import listed
+from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.destination import location_of, replacing, writing
+from dhub.storage.inputs.memory import is_a, origin_of, read_object
+from dhub.storage.inputs.options import ReadOptions
+from dhub.storage.inputs.sources import blocks_of
+from dhub.storage.inputs.stamps import stamp
+from dhub.storage.inputs.store import StoreSource, StoreWriter
+from dhub.storage.inputs.stored import read_stored
+from dhub.storage.inputs.vectors import read_vector
+from dhub.storage.locations import absolute, redact
+from dhub.storage.source import Source
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+_NO_OPTIONS = ReadOptions()
+_LOAD_MEMORY = 2**29
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    #: Numbers, or an object array of `str`.
+    labels: np.ndarray | None
+    ids: np.ndarray | None
+    #: What was read, for every run to print.
+    summary: dict[str, Any]
+
+
+def open_dataset(
+    data: Any,
+    *,
+    options: ReadOptions = _NO_OPTIONS,
+    labels: Any = None,
+    ids: Any = None,
+    scratch: Callable[[], str],
+    memory: int,
+    shared: bool = False,
+) -> Dataset:
+    """Read `data` in place, or stream it within `memory` bytes into a store at `scratch()`.
+
+    With `shared`, other processes can open the source. The caller removes what is written to scratch.
+    """
+    opened = _Input(data, options, {"labels": labels, "ids": ids}, memory)
+    source = opened.contents.rows
+    if isinstance(source, Source) and (source.shared or not shared):
+        return opened.dataset(source, opened.vectors(source.shape[0]))
+    url = absolute(scratch())
+    vectors = opened.write(url, with_vectors=False)
+    return opened.dataset(StoreSource(url, opened.name), vectors)
+
+
+def convert(
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    options: ReadOptions = _NO_OPTIONS,
+    labels: Any = None,
+    ids: Any = None,
+    memory: int,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Stream `data`, its labels and its ids into a checksummed store at `out`, and say what was read."""
+    with replacing(absolute(out), [data, labels, ids], overwrite) as url:
+        opened = _Input(data, options, {"labels": labels, "ids": ids}, memory)
+        vectors = opened.write(url, with_vectors=True)
+    return opened.dataset(StoreSource(absolute(out)), vectors).summary
+
+
+def load(source: Any, *, key: str | None = None, **read_options: Any) -> da.Array:
+    """A lazy 2-D Dask array of a file, folder, glob or URL in any format that dhub reads.
+
+    `key` chooses among several arrays; the other keywords are the fields of `ReadOptions`. A format without
+    random access is converted to a temporary store, which lasts as long as the array and its derivatives.
+    """
+    from dhub.storage.inputs.lazy import Origin, TemporaryFolder, as_dask
+
+    known = [field.name for field in fields(ReadOptions)]
+    if unknown := sorted(set(read_options) - set(known)):
+        raise TypeError(f"load() has no option {unknown[0]!r}; it takes {', '.join(known)}.")
+    options = ReadOptions(key=key, **read_options)
+    if is_a(source, "dask.array", "Array") and source.ndim == 2 and options == _NO_OPTIONS:
+        return source
+    opened = _Input(source, options, {}, _LOAD_MEMORY)
+    url, rows, stamp_at_load = location_of(source), opened.contents.rows, None
+    if isinstance(rows, Source):
+        vectors = opened.vectors(rows.shape[0])
+    else:
+        stamp_at_load, url, folder = stamp(url), None, TemporaryFolder()
+        vectors = opened.write(folder.path, with_vectors=False)
+        rows = StoreSource(folder.path, opened.name, owner=folder)
+        rows.shared = False  # other machines have their own temporary folders
+    whole = replace(opened.contents, rows=rows, columns=[], vectors={k: [v] for k, v in vectors.items()})
+    return as_dask(Origin(url, options, whole, rows, range(rows.shape[0]), stamp_at_load))
+
+
+class _Input:
+    """An input whose format, labels and ids are settled, and whose rows are not yet read."""
+
+    def __init__(self, data: Any, options: ReadOptions, given: Mapping[str, Any], memory: int) -> None:
+        wanted = {what: value for what, value in given.items() if isinstance(value, str)}
+        if isinstance(data, str | os.PathLike):
+            if not os.fspath(data):
+                raise NotFoundError("The input path is empty.")
+            self._request = Request(absolute(data), redact(data), options, memory, wanted)
+            self.contents = read_stored(self._request)
+        else:
+            name = "the DataFrame" if is_a(data, "pandas", "DataFrame") else "the array"
+            self._request = Request("", name, options, memory, wanted)
+            self.contents = read_object(data, self._request)
+        rows = self.contents.rows
+        self.name = rows.name if isinstance(rows, Source) else self._request.name
+        self._refuse_idle_options(options, self.contents, origin_of(data) is not None)
+        self._outside = {
+            what: value
+            for what, value in given.items()
+            if value is not None and not (what in wanted and value in self.contents.columns)
+        }
+        for what, value in self._outside.items():
+            if isinstance(value, str | os.PathLike) and not files.exists(absolute(value)):
+                self._refuse_unknown(what, redact(value))
+
+    def _refuse_idle_options(self, options: ReadOptions, contents: Contents, loaded: bool) -> None:
+        if options.key is not None and contents.key is None:
+            raise InputError(f"--key {options.key} does not apply: {self.name} holds a single matrix.")
+        if (options.drop or options.keep) and (contents.feature_names is None or loaded):
+            raise InputError(f"--drop and --keep apply to tables, and {self.name} has no named columns.")
+
+    def _refuse_unknown(self, what: str, value: str) -> None:
+        if self.contents.columns:
+            raise _UnknownColumnError(
+                f"--{what} {value} is neither a file nor a column of {self.name}, "
+                f"which has: {listed(self.contents.columns, most=30)}."
+            )
+        raise _UnknownColumnError(f"--{what} {value} does not exist, and {self.name} has no named columns.")
+
+    def vectors(self, rows: int) -> dict[str, np.ndarray]:
+        found = {}
+        for what in ("labels", "ids"):
+            if what in self._outside:
+                found[what] = read_vector(self._outside[what], what, rows=rows, options=self._request.options)
+            elif parts := self.contents.vectors.get(what):
+                found[what] = read_vector(_join(parts), f"{what} of {self.name}", rows=rows)
+        return found
+
+    def write(self, url: str, *, with_vectors: bool) -> dict[str, np.ndarray]:
+        rows = self.contents.rows
+        # Where the length is known, wrong labels are refused before the long part.
+        vectors = self.vectors(rows.shape[0]) if isinstance(rows, Source) else None
+        with writing(self.name, url):
+            writer = StoreWriter(url)
+            count = writer.write_rows(blocks_of(rows, self._request.block_bytes), self.name)
+            vectors = self.vectors(count) if vectors is None else vectors
+            origin = {"name": self.name, "key": self.contents.key, "left_out": self.contents.left_out}
+            writer.finish(vectors if with_vectors else {}, origin)
+        return vectors
+
+    def dataset(self, source: Source, vectors: Mapping[str, np.ndarray]) -> Dataset:
+        summary = {
+            "name": self.name,
+            "format": self.contents.format,
+            "rows": int(source.shape[0]),
+            "features": int(source.shape[1]),
+            "dtype": source.dtype.name,
+            "sparse": source.nnz is not None,
+            "left_out": list(self.contents.left_out),
+        }
+        if self.contents.key is not None:
+            summary["key"] = self.contents.key
+        return Dataset(source, vectors.get("labels"), vectors.get("ids"), summary)
+
+
+class _UnknownColumnError(NotFoundError, InputError):
+    """A name that is no column and no file, so either kind of handler may be meant."""
+
+
+def _join(parts: list[np.ndarray]) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0]
+    alike = len({part.dtype for part in parts}) == 1
+    return np.concatenate(parts if alike else [part.astype(object) for part in parts])

@@ -1,0 +1,115 @@
+"""Where a converted store may be written, so that nothing of the user's is lost."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dhub.errors import DhubError, OutputError, StorageError
+from dhub.storage.inputs import files
+from dhub.storage.inputs.checks import listed
+from dhub.storage.inputs.memory import is_a, origin_of, stored_array
+from dhub.storage.inputs.store import read_manifest
+from dhub.storage.locations import absolute, is_local, redact
+
+_OWN_ENTRIES = {"zarr.json", "X", ".DS_Store"} | {
+    what + part for what in ("labels", "ids") for part in ("", "_utf8", "_offsets")
+}
+
+
+def location_of(data: Any) -> str | None:
+    """The path or URL from which `data` is read, if any."""
+    if (origin := origin_of(data)) is not None:
+        return origin.url
+    data = stored_array(data)
+    if is_a(data, "zarr", "Array"):
+        from dhub.storage.inputs.formats.zarr import url_of
+
+        return url_of(data)
+    return absolute(data) if isinstance(data, str | os.PathLike) else None
+
+
+@contextmanager
+def writing(name: str, url: str) -> Iterator[None]:
+    try:
+        yield
+    except DhubError:
+        raise
+    except OSError as error:
+        cause = error.strerror or type(error).__name__
+        raise StorageError(f"Cannot copy {name} to {redact(url)}: {cause}.") from error
+
+
+@contextmanager
+def replacing(out: str, inputs: Iterable[Any], overwrite: bool) -> Iterator[str]:
+    """The URL to write to. A store at `out` gives way only to a whole one, and a failure leaves nothing."""
+    for source in filter(None, map(location_of, inputs)):
+        _refuse_overlap(out, source)
+    fs, path = files.locate(out)
+    path = os.path.realpath(path) if is_local(out) else path.rstrip("/")
+    was_there = fs.exists(path)
+    occupied = was_there and _check_replaceable(out, overwrite)
+    suffix = f".{uuid.uuid4().hex[:8]}.partial" if occupied else ""
+    try:
+        yield (path if is_local(out) else out.rstrip("/")) + suffix
+    except BaseException:
+        with suppress(OSError):
+            fs.rm(path + suffix, recursive=True)
+            if was_there:
+                fs.makedirs(path, exist_ok=True)
+        raise
+    if occupied:
+        with writing("the converted store", out):
+            _swap(fs, path + suffix, path, is_local(out))
+
+
+def _swap(fs: Any, new: str, path: str, local: bool) -> None:
+    if local:
+        os.rename(path, f"{new}.old")
+        os.rename(new, path)
+        fs.rm(f"{new}.old", recursive=True)
+        return
+    fs.rm(path, recursive=True)
+    # Object stores move one key at a time, so the mark of completeness goes last.
+    for entry in sorted(fs.find(new), key=lambda entry: entry == f"{new}/zarr.json"):
+        target = path + entry[len(new) :]
+        fs.makedirs(target.rpartition("/")[0], exist_ok=True)
+        fs.cp_file(entry, target)
+    fs.rm(new, recursive=True)
+
+
+def _check_replaceable(out: str, overwrite: bool) -> bool:
+    """Whether a store is there. An empty folder is free."""
+    fs, path = files.locate(out)
+    name = redact(out)
+    if fs.isfile(path):
+        raise OutputError(f"{name} is a file, which dhub does not replace. Choose another output.")
+    entries = {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)}
+    if not entries:
+        return False
+    if read_manifest(out) is None:
+        raise OutputError(
+            f"{name} is not a converted store, so dhub does not replace it. Choose another output."
+        )
+    if foreign := sorted(entries - _OWN_ENTRIES):
+        raise OutputError(f"{name} also holds {listed(foreign)}, which replacing it would delete.")
+    if not overwrite:
+        raise OutputError(f"{name} already holds a converted store. Pass --overwrite to replace it.")
+    return True
+
+
+def _refuse_overlap(out: str, source: str) -> None:
+    target = _identity(out)
+    found = files.expand(source)
+    for url in {source, *found} if found else ():
+        place = _identity(url)
+        if target.startswith(place) or place.startswith(target):
+            raise OutputError(f"The output {redact(out)} overlaps the input {redact(url)}. Choose another.")
+
+
+def _identity(url: str) -> str:
+    fs, path = files.locate(url)
+    return (os.path.realpath(path) if is_local(url) else fs.unstrip_protocol(path)).rstrip("/") + "/"

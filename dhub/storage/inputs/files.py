@@ -1,0 +1,111 @@
+"""Files on any fsspec store."""
+
+from __future__ import annotations
+
+import glob
+import re
+from typing import IO, Any
+
+import numpy as np
+
+from dhub.errors import NotFoundError, StorageError
+from dhub.storage.inputs.checks import missing_extra
+from dhub.storage.locations import is_local, redact
+
+
+def locate(url: str) -> tuple[Any, str]:
+    """The file system and the path within it."""
+    import fsspec
+
+    if is_local(url):  # fsspec would read a "::" in a local name as a chain of URLs
+        local = fsspec.filesystem("file")
+        return local, local._strip_protocol(url)
+    try:
+        return fsspec.core.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        if isinstance(error, ImportError) and url.startswith(("s3://", "s3a://")):
+            raise missing_extra("s3fs", "s3", redact(url)) from error
+        raise StorageError(f"Cannot open {redact(url)}: {error}") from error
+
+
+def exists(url: str) -> bool:
+    fs, path = locate(url)
+    return bool(fs.exists(path))
+
+
+def size_of(url: str) -> int:
+    fs, path = locate(url)
+    return int(fs.size(path))
+
+
+def open_binary(url: str, **options: Any) -> IO[bytes]:
+    fs, path = locate(url)
+    try:
+        return fs.open(path, "rb", **options)
+    except FileNotFoundError:
+        raise NotFoundError(f"{redact(url)} does not exist.") from None
+    except PermissionError:
+        raise StorageError(f"Cannot read {redact(url)}: permission denied.") from None
+
+
+def read_into(url: str, offset: int, target: np.ndarray) -> int:
+    """Fill a contiguous array from a file, and count the bytes that were there."""
+    buffer = target.reshape(-1).view(np.uint8)
+    fs, path = locate(url)
+    if is_local(url):  # straight into the target; a memory map would count as resident
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.readinto(buffer.data)
+    data = fs.cat_file(path, start=offset, end=offset + len(buffer))
+    if len(data) > len(buffer):
+        raise StorageError(f"The server of {redact(url)} does not serve byte ranges; download the file.")
+    buffer[: len(data)] = np.frombuffer(data, np.uint8)
+    return len(data)
+
+
+def child(url: str, name: str) -> str:
+    """The URL of an entry in a folder, with the folder's credentials."""
+    inner, chain, outer = (url, "", "") if is_local(url) else url.partition("::")
+    base, mark, query = (inner, "", "") if is_local(url) else inner.partition("?")
+    return f"{base.rstrip('/')}/{name}{mark}{query}{chain}{outer}"
+
+
+def is_private(url: str) -> bool:
+    """Whether only this process can see it."""
+    return url.startswith("memory://")
+
+
+def is_zarr(url: str) -> bool:
+    return any(exists(child(url, marker)) for marker in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def expand(url: str) -> list[str]:
+    """The file or store itself, or the shards of a folder or glob in natural order; none if missing."""
+    fs, path = locate(url)
+    if fs.isfile(path) and not redact(url).rstrip("/").endswith(".zarr"):
+        return [url]
+    if is_zarr(url):
+        return [url]
+    if fs.isdir(path):
+        root, found = path.rstrip("/"), _folder_entries(fs, path.rstrip("/"))
+    elif glob.has_magic(path):
+        root, found = re.split(r"[*?\[]", path)[0].rpartition("/")[0], fs.glob(path)
+    else:
+        return [url] if fs.isfile(path) else []
+    prefix = "" if is_local(url) else url[: url.rfind(root.lstrip("/"))]
+    return [prefix + (entry.lstrip("/") if prefix else entry) for entry in sorted(found, key=_natural)]
+
+
+def _folder_entries(fs: Any, folder: str) -> list[str]:
+    entries = []
+    for entry in fs.ls(folder, detail=False):
+        entry = entry.rstrip("/")
+        # Spark, Hive and editors keep their own files under these prefixes.
+        if entry == folder or entry.rpartition("/")[2].startswith((".", "_")):
+            continue
+        entries += _folder_entries(fs, entry) if fs.isdir(entry) and not entry.endswith(".zarr") else [entry]
+    return entries
+
+
+def _natural(path: str) -> tuple[list[int | str], str]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path))], path

@@ -1,0 +1,95 @@
+"""Zarr v2 and v3 arrays in any chunking, and groups of them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import zarr
+
+from dhub.errors import InputError
+from dhub.storage.inputs import files, store
+from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
+from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.source import Rows, Source
+
+_BATCH_BYTES = 2**23
+
+
+class ZarrSource(Source):
+    def __init__(self, array: Any, name: str) -> None:
+        self.name, self._array = name, array
+        self.dtype = number_type(name, np.dtype(array.dtype))
+        self.shape = matrix_shape(name, array.shape)
+        _refuse_pickles(array, name)
+        url = url_of(array)
+        self.shared = url is not None and not files.is_private(url)
+        self.chunk_rows = min(array.chunks[0], self.shape[0])
+        # zarr decodes all chunks of a selection at once, so a read is cut into batches of chunks.
+        chunk_bytes = math.prod(array.chunks) * self.dtype.itemsize
+        chunk_features = array.chunks[1] if array.ndim == 2 else 1
+        chunks = max(1, _BATCH_BYTES // chunk_bytes)
+        across = min(chunks, math.ceil(self.shape[1] / chunk_features))
+        self._batch = (chunks // across * array.chunks[0], across * chunk_features)
+        self.read_overhead = 4 * max(chunk_bytes, _BATCH_BYTES)
+
+    def read(self, start: int, stop: int) -> Rows:
+        stop = min(stop, self.shape[0])
+        rows = np.empty((stop - start, self.shape[1]), self.dtype)
+        height, width = self._batch
+        for first in range(start - start % height, stop, height):
+            low, high = max(start, first), min(stop, first + height)
+            for left in range(0, self.shape[1], width):
+                target = rows[low - start : high - start, left : left + width]
+                selection = (slice(low, high), slice(left, left + width))[: self._array.ndim]
+                with decoding(rows_of(self.name, low, high)):
+                    target[:] = self._array[selection].reshape(target.shape)
+        return rows
+
+    def missing_chunks(self) -> int:
+        return int(self._array.nchunks - self._array.nchunks_initialized)
+
+
+def _refuse_pickles(array: Any, name: str) -> None:
+    """A zarr array names its own codecs, and numcodecs has one that unpickles."""
+    metadata = array.metadata.to_dict()
+    codecs = [metadata.get(part) for part in ("filters", "compressor", "codecs")]
+    if "pickle" in repr(codecs).lower():
+        raise InputError(f"{name} is encoded with pickle, which dhub never loads.")
+
+
+def read_values(array: Any, name: str) -> np.ndarray:
+    _refuse_pickles(array, name)
+    with decoding(name):
+        return np.asarray(array[...])
+
+
+def url_of(array: Any) -> str | None:
+    """Where an open array is stored, unless that is in memory or an archive."""
+    held = array.store
+    if isinstance(held, zarr.storage.LocalStore):
+        root = str(held.root.absolute())
+    elif isinstance(held, zarr.storage.FsspecStore):
+        root = getattr(held.fs, "sync_fs", held.fs).unstrip_protocol(held.path)
+    else:
+        return None
+    return files.child(root, array.path) if array.path else root
+
+
+def open_node(url: str, name: str) -> Any:
+    with decoding(f"The zarr metadata of {name}", TypeError, AttributeError):
+        return zarr.open(url, mode="r")
+
+
+def read(request: Request) -> Contents:
+    if not files.is_zarr(request.url):
+        raise InputError(f"{request.name} is not a zarr store: it has no zarr.json, .zarray or .zgroup.")
+    if store.read_manifest(request.url) is not None:
+        return store.read(request)
+    node = open_node(request.url, request.name)
+    if isinstance(node, zarr.Array):
+        return Contents("zarr", ZarrSource(node, request.name))
+    from dhub.storage.inputs.formats import groups
+
+    return groups.read(request, groups.Tree("zarr", node, ZarrSource, read_values))

@@ -1,0 +1,119 @@
+"""The Dask array that `load` returns."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import uuid
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from dhub.storage.inputs.contents import Contents
+from dhub.storage.inputs.options import ReadOptions
+from dhub.storage.inputs.sources import SlicedSource
+from dhub.storage.source import Source
+
+_BLOCK_BYTES = 2**26
+
+
+class TemporaryFolder:
+    """Removed with the last reference in the process that made it. Pickled copies do not own it."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="dhub-load-")
+        weakref.finalize(self, _remove, self.path, os.getpid())
+
+    def __deepcopy__(self, memo: object) -> TemporaryFolder:
+        return self
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a loaded array's rows come from."""
+
+    url: str | None
+    options: ReadOptions
+    whole: Contents
+    source: Source
+    rows: range
+    #: Set if the rows are a converted copy, which later changes to the file do not reach.
+    stamp_at_load: str | None
+
+    def contents(self) -> Contents:
+        start, stop = self.rows.start, self.rows.stop
+        source = (
+            self.source if len(self.rows) == self.source.shape[0] else SlicedSource(self.source, start, stop)
+        )
+        vectors = {what: [parts[0][start:stop]] for what, parts in self.whole.vectors.items()}
+        return replace(self.whole, rows=source, vectors=vectors)
+
+
+class LoadedArray(da.Array):
+    """A Dask array that remembers its source, so that dhub reads it and its row slices in place."""
+
+    _origin: tuple[str, Origin]
+
+    def origin(self) -> Origin | None:
+        # Assigning to elements renames a Dask array, and its values are then no longer the source's.
+        name, origin = getattr(self, "_origin", (None, None))
+        return origin if name == self.name else None
+
+    def __getitem__(self, index: Any) -> Any:
+        result, origin = super().__getitem__(index), self.origin()
+        rows, *others = index if isinstance(index, tuple) and index else (index,)
+        whole_rows = all(
+            part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in others
+        )
+        if origin is None or not whole_rows or not isinstance(rows, slice) or rows.step not in (None, 1):
+            return result
+        return _remember(result, replace(origin, rows=origin.rows[rows])) if len(result) else result
+
+
+def _remember(array: da.Array, origin: Origin) -> LoadedArray:
+    loaded = LoadedArray(array.dask, array.name, array.chunks, meta=array._meta)
+    loaded._origin = (loaded.name, origin)
+    return loaded
+
+
+class _Blocks:
+    """A source with NumPy's slicing. Sparse rows come dense, so that every Dask operation works."""
+
+    ndim = 2
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.shape, self.dtype = source, source.shape, source.dtype
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rows, *others = index if isinstance(index, tuple) else (index,)
+        wanted = range(self.shape[0])[rows]
+        if isinstance(wanted, int):
+            return self[wanted : wanted + 1][(0, *others)]
+        if not wanted:
+            return np.empty((0, self.shape[1]), self.dtype)[(slice(None), *others)]
+        low, high = sorted((wanted[0], wanted[-1]))
+        block: Any = self._source.read(low, high + 1)
+        dense = block if self._source.nnz is None else block.toarray()
+        return dense[(slice(None, None, wanted.step), *others)]
+
+
+def as_dask(origin: Origin) -> LoadedArray:
+    source = origin.source
+    rows = max(1, _BLOCK_BYTES // (source.shape[1] * source.dtype.itemsize))
+    array = da.from_array(
+        _Blocks(source),
+        chunks=(max(1, rows // source.chunk_rows) * source.chunk_rows, -1),
+        name=f"dhub-load-{uuid.uuid4().hex}",
+        fancy=False,
+        meta=np.empty((0, 0), source.dtype),
+    )
+    return _remember(array, origin)

@@ -1,0 +1,77 @@
+"""Inputs that are Python objects: arrays of any kind, and data frames."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dhub.storage.inputs.checks import matrix_shape, number_type
+from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.sources import ArraySource, is_sparse
+from dhub.storage.locations import redact
+from dhub.storage.source import Rows, Source
+
+
+def is_a(value: object, module: str, kind: str) -> bool:
+    """`isinstance` without the import: a library that is not loaded has made no objects."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def stored_array(data: Any) -> Any:
+    """The zarr array that an untouched `dask.array.from_zarr` reads, or else `data`."""
+    if is_a(data, "dask.array", "Array"):
+        key = f"original-{data.name}"
+        original = data.dask.layers.get(key, {}).get(key)
+        if is_a(original, "zarr", "Array") and original.shape == data.shape:
+            return original
+    return data
+
+
+def origin_of(data: Any) -> Any:
+    """The `Origin` of what `load` returned, unless it has been changed since."""
+    return data.origin() if is_a(data, "dhub.storage.inputs.lazy", "LoadedArray") else None
+
+
+def read_object(data: Any, request: Request) -> Contents:
+    if isinstance(data, Source):
+        return Contents("source", data)
+    if (origin := origin_of(data)) is not None:
+        return origin.contents()
+    data = stored_array(data)
+    if is_a(data, "zarr", "Array"):
+        from dhub.storage.inputs.formats.zarr import ZarrSource, url_of
+
+        return Contents("zarr", ZarrSource(data, redact(url_of(data) or request.name)))
+    if is_a(data, "dask.array", "Array"):
+        return Contents("dask array", _dask_blocks(data, request))
+    if is_a(data, "pandas", "DataFrame"):
+        from dhub.storage.inputs.formats import frame
+
+        return frame.read_frame(data, request)
+    if is_a(data, "h5py", "Dataset"):
+        step = request.block_rows(matrix_shape(request.name, data.shape)[1] * data.dtype.itemsize)
+        return Contents("hdf5", (data[start : start + step] for start in range(0, len(data), step)))
+    return Contents("sparse matrix" if is_sparse(data) else "array", ArraySource(data, request.name))
+
+
+def _dask_blocks(array: Any, request: Request) -> Iterator[Rows]:
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    sparse = is_sparse(array._meta)
+    features = matrix_shape(request.name, array.shape, sparse=sparse)[1]
+    number_type(request.name, array.dtype)
+    # Batches are large because work that all blocks share is repeated for each. Joining one holds it twice.
+    batch_rows = max(1, request.memory // 4 // (features * array.dtype.itemsize))
+    heights, first, rows = array.chunks[0], 0, 0
+    for stop, height in enumerate(heights, 1):
+        rows += height
+        if stop == len(heights) or rows + heights[stop] > batch_rows:
+            block = array.blocks[first:stop].compute()
+            if np.ma.is_masked(block):
+                block = block.astype(np.float64).filled(np.nan)
+            yield block
+            del block
+            first, rows = stop, 0

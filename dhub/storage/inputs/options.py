@@ -1,0 +1,75 @@
+"""The settings that settle what a file leaves ambiguous."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+
+from dhub.errors import InputError
+
+#: Each format's name for `--format`, and the endings that imply it.
+FORMATS = {
+    "zarr": (".zarr",),
+    "npy": (".npy",),
+    "npz": (".npz",),
+    "parquet": (".parquet", ".pq", ".parq"),
+    "hdf5": (".h5", ".hdf5", ".hdf", ".h5ad"),
+    "safetensors": (".safetensors",),
+    "fvecs": (".fvecs",),
+    "bvecs": (".bvecs",),
+    "ivecs": (".ivecs",),
+    "csv": (".csv", ".tsv", ".tab"),
+    "words": (".vec", ".w2v", ".glove"),
+    "libsvm": (".libsvm", ".svm", ".svmlight"),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read an input. Each field is also a flag and a keyword of `load`."""
+
+    #: The array or list column to read, where a file holds several.
+    key: str | None = None
+    #: Table columns to leave out: names, or positions from 0.
+    drop: tuple[str, ...] = ()
+    #: Table columns that are features although they look like a label, id or index.
+    keep: tuple[str, ...] = ()
+    #: One of `FORMATS`, where the file's name does not tell.
+    format: str | None = None
+    #: One character, "tab" or "space".
+    separator: str | None = None
+    #: "." or ",".
+    decimal: str | None = None
+    #: The line of a text table that names the columns, from 1; 0 if none does.
+    header: int | None = None
+    #: Of text files; UTF-8 if unset.
+    encoding: str | None = None
+    #: The width of LIBSVM data, whose last columns may be empty.
+    features: int | None = None
+    #: The number of LIBSVM data's first feature: 0 or 1.
+    first_index: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("drop", "keep"):
+            given = getattr(self, name)
+            columns = () if given is None else (given,) if isinstance(given, str | int) else given
+            object.__setattr__(self, name, tuple(str(column) for column in columns))
+        if self.separator is not None:
+            spelled_out = {"tab": "\t", "\\t": "\t", "space": " "}
+            object.__setattr__(self, "separator", spelled_out.get(self.separator, self.separator))
+            if len(self.separator) != 1 or self.separator in '"\r\n':
+                raise InputError(f"--separator must be one character, tab or space, not {self.separator!r}.")
+        if self.format not in (None, *FORMATS):
+            raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.header is not None and (not isinstance(self.header, int) or self.header < 0):
+            raise InputError(f"--header must be a line number, or 0 for no header, not {self.header!r}.")
+        if self.features is not None and self.features < 1:
+            raise InputError(f"--features must be at least 1, not {self.features}.")
+        if self.first_index not in (None, 0, 1):
+            raise InputError(f"--first-index must be 0 or 1, not {self.first_index!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding {self.encoding} is unknown; try cp1252 or utf-16.") from None

@@ -1,0 +1,78 @@
+"""Matrices that lie uncompressed in a file, read in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dhub.errors import InputError
+from dhub.storage.inputs import files
+from dhub.storage.inputs.checks import matrix_shape, number_type
+from dhub.storage.inputs.contents import Request
+from dhub.storage.locations import is_local
+from dhub.storage.source import Rows, Source
+
+_PIECE_BYTES = 2**23
+
+
+class RawSource(Source):
+    """Rows of equal size from `offset` on. With `counted`, each starts with its length as an int32."""
+
+    def __init__(
+        self, request: Request, shape: Sequence[int], stored: np.dtype, offset: int, counted: bool = False
+    ) -> None:
+        self.name, self._url, self._offset, self._stored = request.name, request.url, offset, stored
+        self.dtype = number_type(self.name, stored)
+        self.shape = matrix_shape(self.name, shape)
+        self.shared = not files.is_private(self._url)
+        self._prefix = 4 if counted else 0
+        self._stride = self._prefix + self.shape[1] * stored.itemsize
+        self._direct = not counted and stored == self.dtype
+        if not (self._direct and is_local(self._url)):
+            self.read_overhead = 3 * max(_PIECE_BYTES, self._stride)
+        self._check_length(0, self.shape[0], files.size_of(self._url) - offset)
+
+    def read(self, start: int, stop: int) -> Rows:
+        rows = np.empty((min(stop, self.shape[0]) - start, self.shape[1]), self.dtype)
+        step = max(1, _PIECE_BYTES // self._stride)
+        for at in range(0, len(rows), step):
+            self._fill(rows[at : at + step], start + at)
+        return rows
+
+    def _fill(self, rows: np.ndarray, start: int) -> None:
+        raw = rows if self._direct else np.empty((len(rows), self._stride), np.uint8)
+        found = files.read_into(self._url, self._offset + start * self._stride, raw)
+        self._check_length(start, len(rows), found)
+        if self._prefix:
+            lengths = raw[:, : self._prefix].view("<i4")[:, 0]
+            for row in np.flatnonzero(lengths != self.shape[1])[:1]:
+                raise InputError(
+                    f"{self.name} is ragged or damaged: row {start + row:,} claims {lengths[row]:,} values "
+                    f"and row 0 has {self.shape[1]:,}."
+                )
+        if not self._direct:
+            rows[:] = raw[:, self._prefix :].view(self._stored)
+
+    def _check_length(self, start: int, rows: int, found: int) -> None:
+        if found < rows * self._stride:
+            row = start + max(found, 0) // self._stride
+            raise InputError(f"{self.name} is truncated: it ends in row {row:,} of {self.shape[0]:,}.")
+
+
+class ColumnMajorSource(RawSource):
+    """A matrix in Fortran order, where a range of rows is one read for each feature."""
+
+    def read(self, start: int, stop: int) -> Rows:
+        rows = np.empty((min(stop, self.shape[0]) - start, self.shape[1]), self.dtype)
+        # Gathering several columns first keeps the transposition in cache.
+        width = max(1, min(64, _PIECE_BYTES // max(1, len(rows) * self._stored.itemsize)))
+        columns = np.empty((width, len(rows)), self._stored)
+        for first in range(0, self.shape[1], width):
+            group = columns[: self.shape[1] - first]
+            for feature, column in enumerate(group, first):
+                offset = self._offset + (feature * self.shape[0] + start) * self._stored.itemsize
+                if files.read_into(self._url, offset, column) < column.nbytes:
+                    raise InputError(f"{self.name} is truncated: it ends in feature {feature:,}.")
+            rows[:, first : first + width] = group.T
+        return rows

@@ -1,0 +1,48 @@
+"""A cheap sign that a stored input has not changed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from typing import Any
+
+from dhub.storage.inputs import files
+from dhub.storage.inputs.memory import is_a, origin_of, stored_array
+from dhub.storage.locations import absolute, redact
+
+#: What the fsspec stores call a file's time or version.
+_VERSION_FIELDS = ("mtime", "LastModified", "last_modified", "updated", "created", "ETag", "etag")
+
+
+def stamp(data: Any) -> str | None:
+    """A digest of paths, sizes and modification times, or None where they cannot vouch for the content.
+
+    A string that names no file, such as a column name, stands for itself.
+    """
+    if (origin := origin_of(data)) is not None:
+        whole = origin.stamp_at_load or stamp(origin.url)
+        return whole and _digest([whole, origin.options, origin.rows])
+    data = stored_array(data)
+    if is_a(data, "zarr", "Array"):
+        from dhub.storage.inputs.formats.zarr import url_of
+
+        data = url_of(data)
+    if not isinstance(data, str | os.PathLike):
+        return None
+    entries = []
+    for url in files.expand(absolute(data)):
+        fs, path = files.locate(url)
+        fs.invalidate_cache(path)
+        found = {path: fs.info(path)} if fs.isfile(path) else fs.find(path, detail=True)
+        for entry, info in sorted(found.items()):
+            if info.get("islink"):
+                info = fs.info(os.path.realpath(entry))
+            versions = [str(info[field]) for field in _VERSION_FIELDS if info.get(field) is not None]
+            if not versions:
+                return None
+            entries.append((redact(url), redact(entry), info["size"], versions[0]))
+    return _digest(entries or redact(data))
+
+
+def _digest(value: object) -> str:
+    return hashlib.blake2b(repr(value).encode(), digest_size=16).hexdigest()
