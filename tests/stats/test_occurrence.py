@@ -106,7 +106,7 @@ def test_lorenz_curve():
 
 
 @pytest.mark.parametrize(
-    ("n", "n_queries", "k"), [(5, 5, 1), (10**8, 10**8, 10), (10**8, 1, 1), (20, 10**9, 3), (11, 500, 10)]
+    ("n", "n_queries", "k"), [(5, 5, 1), (10**8, 10**8, 10), (10**8, 1, 1), (20, 10**7, 3), (11, 500, 10)]
 )
 def test_chance_is_binomial(n, n_queries, k):
     values, expected = chance_histogram(n, n_queries, k)

@@ -1,0 +1,34 @@
+"""Estimates for all n rows from m rows drawn without replacement. docs/sampling.md gives the method."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dhub.stats.sampled_distortion import check_sample, estimate_sigma
+from dhub.stats.sampled_hubs import top_hubs
+from dhub.stats.sampled_skewness import estimate_skewness
+
+__all__ = ["estimate_hubness", "estimate_sigma"]
+
+
+def estimate_hubness(
+    lists: ArrayLike, n: int, *, top: int = 20, confidence: float = 0.95, seed: int = 0
+) -> dict[str, Any]:
+    """The whole self-join's skewness and largest hubs, from m of its n full lists, in O(mk) memory.
+
+    `skewness` and `skewness_interval` are None when the sample does not determine them, and
+    `sample_needed` then gives an m that would. Nothing here is random, so `seed` has no effect.
+    """
+    lists = np.asarray(lists)
+    m, k = lists.shape
+    n = int(n)
+    check_sample(m, n, confidence)
+    points, positions, hits = np.unique(lists.ravel(), return_inverse=True, return_counts=True)
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    return {
+        **estimate_skewness(positions.reshape(m, k), hits, n, z),
+        "confidence": float(confidence),
+        "top_hubs": top_hubs(points, hits, n=n, m=m, k=k, top=top, confidence=confidence),
+    }
