@@ -33,6 +33,10 @@ _DECODING_ERRORS = (
 )
 
 
+class EmptyError(InputError):
+    """An input without rows, which among shards does no harm."""
+
+
 def check_features(name: str, features: int, *, sparse: bool) -> None:
     limit = MAX_SPARSE_FEATURES if sparse else MAX_DENSE_FEATURES
     if features > limit:
@@ -48,7 +52,7 @@ def matrix_shape(name: str, shape: Sequence[int], *, sparse: bool = False) -> tu
         )
     rows, features = int(shape[0]), int(shape[1]) if len(shape) == 2 else 1
     if rows <= 0 or features <= 0:
-        raise InputError(f"{name} is empty: it has {rows:,} rows and {features:,} features.")
+        raise EmptyError(f"{name} is empty: it has {rows:,} rows and {features:,} features.")
     check_features(name, features, sparse=sparse)
     return rows, features
 
@@ -68,11 +72,12 @@ def number_type(name: str, dtype: np.dtype) -> np.dtype:
 @contextmanager
 def decoding(place: str, *also: type[Exception]) -> Iterator[None]:
     """Report a library's failure to decode as damage. Storage errors pass, so that they can be retried."""
+    damage: tuple[type[Exception], ...] = (*_DECODING_ERRORS, *also)
     try:
         yield
     except DhubError:
         raise
-    except (*_DECODING_ERRORS, *also) as error:
+    except damage as error:
         raise InputError(f"{place} is damaged or truncated: {error}") from error
 
 

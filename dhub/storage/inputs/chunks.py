@@ -69,6 +69,7 @@ class ChunkWriter:
     def finish(self) -> dict[str, object]:
         """Write the last chunk and the zarr metadata, and describe the array for `ChunkedArray`."""
         import zarr
+        from zarr.codecs import Crc32cCodec
 
         filled = self.rows % len(self._buffer)
         if filled:
@@ -81,7 +82,7 @@ class ChunkWriter:
             shape=shape,
             dtype=self.dtype,
             chunks=self._buffer.shape,
-            compressors=zarr.codecs.Crc32cCodec(),
+            compressors=Crc32cCodec(),
             chunk_key_encoding={"name": "default", "separator": "."},
             zarr_format=3,
         )

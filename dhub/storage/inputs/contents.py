@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -43,13 +44,18 @@ class Contents:
     columns: list[str] = field(default_factory=list)
     #: For "labels" and "ids", the parts read so far. They are whole once `rows` has been read.
     vectors: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    #: Which of the request's `wanted` named one of those columns.
+    answered: frozenset[str] = frozenset()
+    #: What the reader worked out that must hold for further shards too.
+    settled: dict[str, Any] = field(default_factory=dict)
     #: A table's feature columns, which shards must share.
     feature_names: list[str] | None = None
 
     def offer(self, request: Request, columns: list[str], read: Callable[[str], np.ndarray]) -> Contents:
         """Take labels and ids from the 1-D arrays that lie beside the matrix."""
         self.columns = columns
-        self.vectors |= {what: [read(name)] for what, name in request.wanted.items() if name in columns}
+        self.answered = frozenset(what for what, name in request.wanted.items() if name in columns)
+        self.vectors |= {what: [read(request.wanted[what])] for what in self.answered}
         return self
 
 

@@ -104,7 +104,8 @@ def load(source: Any, *, key: str | None = None, **read_options: Any) -> da.Arra
         vectors = opened.write(folder.path, with_vectors=False)
         rows = StoreSource(folder.path, opened.name, owner=folder)
         rows.shared = False  # other machines have their own temporary folders
-    whole = replace(opened.contents, rows=rows, columns=[], vectors={k: [v] for k, v in vectors.items()})
+    parts = {what: [values] for what, values in vectors.items()}
+    whole = replace(opened.contents, rows=rows, columns=[], vectors=parts)
     return as_dask(Origin(url, options, whole, rows, range(rows.shape[0]), stamp_at_load))
 
 
@@ -124,23 +125,28 @@ class _Input:
             self.contents = read_object(data, self._request)
         rows = self.contents.rows
         self.name = rows.name if isinstance(rows, Source) else self._request.name
-        self._refuse_idle_options(options, self.contents, origin_of(data) is not None)
+        self._loaded = origin_of(data) is not None
+        self._refuse_idle_options(options, self.contents)
         self._outside = {
             what: value
             for what, value in given.items()
-            if value is not None and not (what in wanted and value in self.contents.columns)
+            if value is not None and what not in self.contents.answered
         }
         for what, value in self._outside.items():
             if isinstance(value, str | os.PathLike) and not files.exists(absolute(value)):
                 self._refuse_unknown(what, redact(value))
 
-    def _refuse_idle_options(self, options: ReadOptions, contents: Contents, loaded: bool) -> None:
-        if options.key is not None and contents.key is None:
+    def _refuse_idle_options(self, options: ReadOptions, contents: Contents) -> None:
+        if options.key is not None and contents.key != options.key.strip("/"):
             raise InputError(f"--key {options.key} does not apply: {self.name} holds a single matrix.")
-        if (options.drop or options.keep) and (contents.feature_names is None or loaded):
+        if (options.drop or options.keep) and (contents.feature_names is None or self._loaded):
             raise InputError(f"--drop and --keep apply to tables, and {self.name} has no named columns.")
 
     def _refuse_unknown(self, what: str, value: str) -> None:
+        if self._loaded:
+            raise _UnknownColumnError(
+                f"{what}={value!r} is no file. To name a column, pass the path, not load()."
+            )
         if self.contents.columns:
             raise _UnknownColumnError(
                 f"--{what} {value} is neither a file nor a column of {self.name}, "
@@ -149,7 +155,7 @@ class _Input:
         raise _UnknownColumnError(f"--{what} {value} does not exist, and {self.name} has no named columns.")
 
     def vectors(self, rows: int) -> dict[str, np.ndarray]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for what in ("labels", "ids"):
             if what in self._outside:
                 found[what] = read_vector(self._outside[what], what, rows=rows, options=self._request.options)

@@ -97,7 +97,7 @@ def expand(url: str) -> list[str]:
 
 
 def _folder_entries(fs: Any, folder: str) -> list[str]:
-    entries = []
+    entries: list[str] = []
     for entry in fs.ls(folder, detail=False):
         entry = entry.rstrip("/")
         # Spark, Hive and editors keep their own files under these prefixes.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dhub.errors import InputError
 from dhub.storage.inputs.checks import matrix_shape, number_type
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.sources import ArraySource, is_sparse
@@ -47,6 +48,10 @@ def read_object(data: Any, request: Request) -> Contents:
         return Contents("zarr", ZarrSource(data, redact(url_of(data) or request.name)))
     if is_a(data, "dask.array", "Array"):
         return Contents("dask array", _dask_blocks(data, request))
+    if is_a(data, "dask.dataframe", "DataFrame") or is_a(data, "anndata", "AnnData"):
+        raise InputError(f"Pass the path of this {type(data).__name__}'s file, or one of its arrays.")
+    if is_a(data, "pyarrow", "Table") or is_a(data, "polars", "DataFrame"):
+        data = data.to_pandas()  # as a plain array, its label and id columns would pass for features
     if is_a(data, "pandas", "DataFrame"):
         from dhub.storage.inputs.formats import frame
 

@@ -53,7 +53,7 @@ class ArraySource(Source):
 
 
 def _as_array(value: Any, name: str) -> np.ndarray:
-    if np.ma.is_masked(value):
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise InputError(f"{name} has a masked value in row {np.argwhere(value.mask)[0][0]:,}.")
     try:
         array = np.asarray(value)

@@ -20,6 +20,7 @@ _UNREAD = {
     (".pkl", ".pickle", ".pt", ".pth", ".joblib"): "a pickle, which dhub never loads. Save it as .npy",
     (".xlsx", ".xls", ".ods"): "a spreadsheet. Save it as CSV",
     (".json", ".jsonl", ".feather", ".arrow"): "in a format that dhub does not read. Save it as Parquet",
+    (".bin",): "binary. Name its --format; save word2vec or fastText models as text",
     (".zip", ".tar", ".tgz"): "an archive. Unpack it first",
 }
 

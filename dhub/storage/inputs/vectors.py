@@ -46,7 +46,7 @@ def _read_file(url: str, name: str, what: str, rows: int | None, options: ReadOp
 
 
 def _clean(value: Any, place: str) -> np.ndarray:
-    if np.ma.is_masked(value):
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise InputError(f"The {place} have no value for row {np.argwhere(value.mask)[0][0]:,}.")
     try:
         # NumPy would turn a NaN among strings into the text "nan".
@@ -57,7 +57,7 @@ def _clean(value: Any, place: str) -> np.ndarray:
         values = values.reshape(-1)
     if values.ndim != 1 or values.dtype.kind in "cV":
         raise InputError(
-            f"The {place} must be one number or text for each row, not {values.dtype} of shape {values.shape}."
+            f"The {place} must be one value for each row, not {values.dtype} of shape {values.shape}."
         )
     if values.dtype.kind in "biuf":
         _refuse_missing(values != values, place)

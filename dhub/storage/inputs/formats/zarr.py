@@ -59,10 +59,10 @@ def _refuse_pickles(array: Any, name: str) -> None:
         raise InputError(f"{name} is encoded with pickle, which dhub never loads.")
 
 
-def read_values(array: Any, name: str) -> np.ndarray:
+def read_values(array: Any, name: str, part: slice) -> np.ndarray:
     _refuse_pickles(array, name)
     with decoding(name):
-        return np.asarray(array[...])
+        return np.asarray(array[part])
 
 
 def url_of(array: Any) -> str | None:
@@ -92,4 +92,4 @@ def read(request: Request) -> Contents:
         return Contents("zarr", ZarrSource(node, request.name))
     from dhub.storage.inputs.formats import groups
 
-    return groups.read(request, groups.Tree("zarr", node, ZarrSource, read_values))
+    return groups.read(request, groups.Tree("zarr", node, ZarrSource, read_values, zarr.Group.members))

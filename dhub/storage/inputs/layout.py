@@ -1,0 +1,250 @@
+"""The layout of a text table, judged from its first lines: separator, header and decimal mark."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from dhub.errors import InputError
+from dhub.storage.inputs import text
+from dhub.storage.inputs.cells import decimal_marks, holds_numbers, is_missing, is_number, is_value, is_whole
+from dhub.storage.inputs.checks import EmptyError, check_features
+from dhub.storage.inputs.columns import ID_NAME, LABEL_NAME
+from dhub.storage.inputs.contents import Request
+
+_SEPARATORS = "\t;|, "
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    #: From the header, or the positions if there is none.
+    names: list[str]
+    #: The first data rows.
+    sample: list[Record]
+
+
+def records(lines: Iterable[str], separator: str, name: str) -> Iterator[Record]:
+    """The rows that are not blank, each with the line on which it starts."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    else:  # a pair of quotation marks alone is how pandas writes a missing value in a lone column
+        lines = ("nan\n" if line == '""\n' else line for line in lines)
+    # TSV files rarely quote, and a word may be a quotation mark.
+    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)  # type: ignore
+    line = 1
+    try:
+        for cells in reader:
+            if separator == "\t" and '"' in "".join(cells):
+                cells = [_unquote(cell) for cell in cells]
+            if reader.line_num > line and _swallowed_row(cells, separator):
+                raise csv.Error("a quotation mark opens a cell that runs over the next rows")
+            if any(map(str.strip, cells)):
+                yield Record(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {line:,}: {error}. Close or double the quotation mark, or name the --separator."
+        ) from error
+
+
+def _unquote(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+def _swallowed_row(cells: list[str], separator: str) -> bool:
+    """Whether a cell of several lines holds what looks like the numbers of a row."""
+    for cell in cells:
+        parts = re.split(f"[\n{re.escape(separator)}]", cell) if "\n" in cell else []
+        if sum(map(is_number, parts)) >= max(2, len(parts) / 2):
+            return True
+    return False
+
+
+def find_layout(request: Request) -> Layout:
+    head = text.sample(request)
+    separator = request.options.separator or _find_separator(head)
+    rows = list(records(head, separator, request.name))
+    if len(rows) > 12:
+        rows.pop()  # the sample may end inside a cell of several lines
+    if not rows:
+        raise EmptyError(f"{request.name} is empty: it has 0 rows.")
+    check_features(request.name, max(len(row.cells) for row in rows) - 2, sparse=False)
+    header, body = _split_header(request, rows, separator)
+    if not body:
+        raise EmptyError(f"{request.name} has a header and 0 rows.")
+    if header is None:
+        width = _usual_width(body)
+        while width > 1 and not any("".join(row.cells[width - 1 :]).strip() for row in body):
+            width -= 1  # rows end in a separator
+        return Layout(separator, [str(at) for at in range(width)], body)
+    names = _header_names(header)
+    if len(names) + 1 == _usual_width(body) and _has_row_names(body):
+        names.insert(0, "")
+    # Only the first column may be an unnamed index.
+    return Layout(separator, [name or (str(at) if at else "") for at, name in enumerate(names)], body)
+
+
+def _find_separator(head: list[str]) -> str:
+    """The one that yields the largest share of numbers in rows of equal width."""
+    lines = [line[:2000] + "\n" if len(line) > 2000 else line for line in head[:60]]
+    scores = {}
+    for separator in _SEPARATORS:
+        rows: list[Record] = []
+        with suppress(InputError):
+            rows.extend(records(lines, separator, ""))
+        shares = [sum(map(is_value, cells)) / len(cells) for _, cells in rows if len(cells) > 1]
+        scores[separator] = (
+            sum(shares) if 2 * sum(share > 0 for share in shares) >= min(len(rows), 4) / 2 else 0
+        )
+    best = max(scores, key=scores.__getitem__)
+    lone_numbers = sum(is_number(line) for line in lines)
+    return best if scores[best] and (best == "," or scores[best] >= lone_numbers / 2) else ","
+
+
+def _usual_width(rows: list[Record]) -> int:
+    with_numbers = [row for row in rows if any(map(is_value, row.cells))]
+    return Counter(len(row.cells) for row in with_numbers or rows).most_common(1)[0][0]
+
+
+def _header_names(header: Record) -> list[str]:
+    names = [cell.strip() for cell in header.cells]
+    while len(names) > 1 and not names[-1]:
+        names.pop()
+    if names[0].startswith("# "):  # numpy.savetxt
+        names[0] = names[0][2:].strip()
+    return names
+
+
+def _has_row_names(body: list[Record]) -> bool:
+    """R leaves the column of row names out of the header."""
+    first = [row.cells[0] for row in body]
+    filled = any(row.cells[-1].strip() for row in body)
+    return filled and (not holds_numbers(first) or first == [str(at + 1) for at in range(len(first))])
+
+
+def _split_header(request: Request, rows: list[Record], separator: str) -> tuple[Record | None, list[Record]]:
+    """The header, if any, and the data rows. Titles and comments above them are passed over."""
+    if separator == " " and rows[0].cells[0] == "#":
+        rows = _without_comment_marks(rows)
+    wanted = request.options.header
+    if wanted:
+        for at, row in enumerate(rows):
+            if row.line == wanted:
+                return row, rows[at + 1 :]
+        raise InputError(f"--header {wanted}: that line of {request.name} is blank or too far down.")
+    width = _usual_width(rows)
+    full = [row for row in rows if len(row.cells) == width and any(map(is_value, row.cells))]
+    typical = (full[1:] or full)[-30:]
+    numeric = [at for at in range(width) if _is_numeric([row.cells[at] for row in typical])]
+    start = next((at for at, row in enumerate(rows) if _is_data(row.cells, numeric, width)), None)
+    if start is None:  # no numbers at all, which the choice of columns reports
+        return rows[0], rows[1:]
+    above = [row for row in rows[:start] if width == 1 or sum(bool(c.strip()) for c in row.cells) > 1]
+    headers = [row for row in above if len(_header_names(row)) <= width <= len(row.cells)]
+    headers = headers or [row for row in above if len(_header_names(row)) == len(_header_names(full[-1]))]
+    if wanted == 0:
+        return None, rows[rows.index(headers[0]) if headers else start :]
+    if len(headers) > 1 and width > 1:
+        raise _unclear(request, headers[-1], f"and line {headers[0].line} both look like a header")
+    if headers:
+        return headers[-1], rows[rows.index(headers[-1]) + 1 :]
+    first, rest = rows[start], rows[start + 1 :]
+    if _is_numbered_header(request, first, rest, numeric):
+        return first, rest
+    if start and len(rows[start - 1].cells) + 1 == width and _has_row_names(rows[start:]) and above:
+        return rows[start - 1], rows[start:]
+    if above and separator != " " and not above[-1].cells[0].startswith("#"):
+        raise _unclear(request, above[-1], f"has {len(above[-1].cells)} cells and the rows have {width}")
+    pairs = width == 2 and all(is_whole(cell) for row in rows[start:] for cell in row.cells)
+    if start and pairs and separator == "," and not request.options.separator:
+        raise InputError(
+            f"{request.name}, line {first.line}: {','.join(first.cells)} may be one number or two. "
+            "Pass --separator ';' for one, or --separator ',' for two."
+        )
+    return None, rows[start:]
+
+
+def _without_comment_marks(rows: list[Record]) -> list[Record]:
+    comments = next((at for at, row in enumerate(rows) if row.cells[0] != "#"), len(rows))
+    words = [Record(line, cells[1:]) for line, cells in rows[:comments] if not any(map(is_value, cells[1:]))]
+    return [row for row in words[-1:] if row.cells] + rows[comments:] or rows
+
+
+def _is_numeric(column: list[str]) -> bool:
+    return 2 * sum(map(is_value, column)) > sum(not is_missing(cell) for cell in column)
+
+
+def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
+    """Whether a row holds values. A short or incomplete one counts, so that it is refused and not skipped."""
+    if len(cells) != width:
+        return 2 * sum(map(is_value, cells)) >= len(cells) and not cells[0].startswith("#")
+    own = [cells[at].strip() for at in numeric]
+    return any(map(is_value, own)) or (any(own) and all(map(is_missing, own)))
+
+
+def _is_numbered_header(request: Request, first: Record, rest: list[Record], numeric: list[int]) -> bool:
+    """Whether a first row with numbers in it names the columns, as pandas' 0, 1, 2 does."""
+    cells = [cell.strip() for cell in first.cells]
+    numbered = [at for at in numeric if at < len(cells) and is_value(cells[at])]
+    words = [
+        cells[at]
+        for at in numeric
+        if at < len(cells) and not is_value(cells[at]) and not is_missing(cells[at])
+    ]
+    roles = any(ID_NAME.fullmatch(cell) or LABEL_NAME.fullmatch(cell) for cell in cells if len(cell) > 1)
+    whole = bool(numbered) and all(is_whole(cells[at]) for at in numbered)
+    counting = whole and [cells[at] for at in numbered] == [str(at) for at in range(len(numbered))]
+    below = [row.cells[at] for row in rest[:30] for at in numbered[:50] if at < len(row.cells)]
+    fractions = len(below) > 8 and not any(map(is_whole, below))
+    if counting and (cells[0] == "" or roles or (fractions and len(numbered) >= 8)):
+        return True
+    rising = whole and len(numbered) > 2 and all(int(cells[a]) < int(cells[b]) for a, b in pairwise(numbered))
+    if (
+        words
+        or (counting and (len(numbered) > 1 or fractions))
+        or (rising and (fractions or roles or not cells[0]))
+    ):
+        raise _unclear(request, first, "may be a header or data")
+    return False
+
+
+def _unclear(request: Request, row: Record, why: str) -> InputError:
+    shown = ", ".join(cell[:20] for cell in row.cells[:6]) + (", ..." if len(row.cells) > 6 else "")
+    return InputError(
+        f"{request.name}, line {row.line} ({shown}), {why}. "
+        f"Pass --header {row.line} if it names the columns, or --header 0 if no line does."
+    )
+
+
+def find_decimal(request: Request, layout: Layout, columns: list[int]) -> str | None:
+    """The decimal mark that the first rows prove. With None, a later comma is refused."""
+    if request.options.decimal:
+        return request.options.decimal
+    doubtful = None
+    for line, cells in layout.sample:
+        for cell in (cells[at] for at in columns if at < len(cells)):
+            if "," in cell or "." in cell:
+                marks = decimal_marks(cell)
+                if len(marks) == 1:
+                    return marks[0]
+                if marks and ("," in cell or layout.separator == ";"):
+                    doubtful = doubtful or (line, cell.strip())
+    if doubtful:
+        raise InputError(
+            f"{request.name}, line {doubtful[0]}: {doubtful[1]} may have a decimal mark or a thousands "
+            "separator. Pass --decimal ',' or --decimal '.'."
+        )
+    return None
