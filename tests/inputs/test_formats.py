@@ -36,6 +36,7 @@ def test_every_format_gives_the_same_rows(opened, saved, name):
     np.testing.assert_array_equal(values(dataset), X)
     assert (dataset.summary["rows"], dataset.summary["features"]) == X.shape
     assert dataset.summary["sparse"] == (name in SPARSE)
+    assert dataset.source.missing_chunks() == 0
     sent = pickle.dumps(dataset.source)
     assert len(sent) < 10_000
     rows = pickle.loads(sent).read(97, 613)

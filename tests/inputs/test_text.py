@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes, load_iris, load_wine
 
 from dhub.errors import InputError
 from dhub.storage.inputs import read_vector
@@ -40,6 +41,7 @@ SAVED = {
     "text column": 'a,note,b\n1.5,"x, y",-2.25\n3.5,"two\nlines",1004\n0.125,,6.5\n',
     "words, no header": "cat,1.5,-2.25\ndog,3.5,1004\n1990,0.125,6.5\n",
     "label and id": "user_id,a,b,Class\n7,1.5,-2.25,1\n9,3.5,1004,0\n4,0.125,6.5,1\n",
+    "long text": "note\ta\tb\n" + "".join("word 1 " * 900 + f"\t{a}\t{b}\n" for a, b in ROWS),
     "typographic minus": BODY.replace("-", "−"),
 }
 
@@ -93,6 +95,7 @@ def test_ambiguity_names_the_flag_that_settles_it(opened, written, content, flag
         ("a,b\n1.5,NA\n3,4\n", r"line 2 \(row 0\), column b, has a missing value"),
         ("NaN,NaN\n1.5,2\n3,4\n", r"line 1 \(row 0\), column 0, has a missing value"),
         ("1.5,,2\n1.5,2,3\n3,4,5\n", r"line 1 \(row 0\), column 1, has a missing value"),
+        ("\t2\t3.5\n1\t2\t3.5\n4\t5\t6\n", r"line 1 \(row 0\), column 0, has a missing value"),
         ('a\n1.5\n""\n2.5\n', "line 3 .* missing value"),
         ("a,b\n1.5,2\n3,4o\n5,6\n", "line 3 .* '4o'"),
         ("a,b\n1.5,2\n3,1_0\n5,6\n", "line 3 .* '1_0'"),
@@ -116,14 +119,23 @@ def test_bad_tables_name_the_place(opened, written, content, message):
 
 def test_columns_are_taken_dropped_and_reported(opened, written):
     path = written(",name,x,y,age,kind\n0,007,1.5,2,30,b\n1,NA,2.5,3,40,a\n")
-    dataset = opened(path, ids="name", labels="kind", drop=["age"])
+    dataset = opened(path, ids="name", labels="Kind", drop=["age"])
     assert values(dataset).tolist() == [[1.5, 2], [2.5, 3]]
     assert (dataset.ids.tolist(), dataset.labels.tolist()) == (["007", "NA"], ["b", "a"])
+    assert dataset.feature_names == ["x", "y"]
     assert dataset.summary["left_out"] == ["(unnamed index)", "name", "age", "kind"]
     with pytest.raises(InputError, match=r"neither a file nor a column.*age, kind"):
         opened(path, labels="knid")
     with pytest.raises(InputError, match="no such column"):
         opened(path, drop=["aeg"])
+
+
+@pytest.mark.parametrize("loader", [load_iris, load_wine, load_diabetes])
+def test_classic_tables_never_gain_their_target_as_a_feature(opened, written, loader):
+    table = loader(as_frame=True)
+    np.testing.assert_array_equal(values(opened(written(table.frame.to_csv()))), table.data)
+    with pytest.raises(InputError, match=f"--labels {table.data.shape[1]}"):
+        opened(written(table.frame.to_csv(header=False, index=False)))
 
 
 def test_floats_are_read_to_the_last_bit(opened, tmp_path):
@@ -200,6 +212,7 @@ def test_endless_line_is_refused(opened, written):
         ("y.txt", "1 2 1\n", [1, 2, 1]),
         ("y.txt", "\ufeffsea lion\r\n\r\nNA\r\ncat", ["sea lion", "NA", "cat"]),
         ("y.csv", "label\na\nb\nc\n", ["a", "b", "c"]),
+        ("y.csv", "Export, 2024\n\nLabel\na\nb\nc\n", ["a", "b", "c"]),
         ("y.csv", "digit\n1\n2\n1\n", [1, 2, 1]),
         ("y.csv", ",0\n0,7\n1,8\n2,7\n", [7, 8, 7]),
         ("y.csv", 'id;label\n5;"a;b"\n6;c\n7;c\n', ["a;b", "c", "c"]),

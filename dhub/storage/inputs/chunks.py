@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import google_crc32c
 import numpy as np
 
-from dhub.errors import InputError
+from dhub.errors import InputError, NotFoundError
 from dhub.storage.inputs import files
+from dhub.storage.locations import redact
 
 CHUNK_BYTES = 2**22
 
@@ -39,6 +40,8 @@ class ChunkedArray:
         try:
             raw = np.frombuffer(fs.cat_file(path), np.uint8)
         except FileNotFoundError:
+            if not files.exists(files.child(self.url, "zarr.json")):
+                raise NotFoundError(f"{redact(self.url)} is gone, or this machine cannot see it.") from None
             raise InputError(f"{place} is damaged: chunk {key} is missing.") from None
         shape = (self.chunk_rows, *self.shape[1:])
         size = math.prod(shape) * self.dtype.itemsize

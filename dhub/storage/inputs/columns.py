@@ -92,7 +92,8 @@ def select(
             f"{request.name} has 0 features: none of its columns ({listed(names)}) holds numbers and is not "
             "a label, id or index. See --keep, and for text files --separator."
         )
-    _refuse_suspects(request, names, features, kept, sample)
+    labelled = "labels" in taken or any(LABEL_NAME.fullmatch(names[at]) for at in {*free} - {*features})
+    _refuse_suspects(request, names, features, kept, sample, labelled)
     return Selection(names, features, False, taken)
 
 
@@ -104,6 +105,7 @@ class _Finder:
 
     def _matches(self, name: str) -> list[int]:
         found = [at for at, known in enumerate(self._names) if known == name]
+        found = found or [at for at, known in enumerate(self._names) if known.casefold() == name.casefold()]
         if not found and name.isdecimal() and int(name) < len(self._names):
             return [int(name)]
         return found
@@ -138,6 +140,7 @@ def _refuse_suspects(
     features: list[int],
     kept: set[int],
     sample: Callable[[int], np.ndarray],
+    labelled: bool,
 ) -> None:
     """Stop at a column of whole numbers that may or may not be a feature."""
     if len(features) < 2:
@@ -151,13 +154,17 @@ def _refuse_suspects(
             continue
         plenty = len(values[at]) >= 8
         steps = np.diff(values[at])
+        # A constant column may be sorted labels, but among several like it, it is an unused feature.
+        few = min(len(features) - 2, max(2, len(features) // 4 if steps.any() else 0))
         if _DOUBTFUL_NAME.fullmatch(names[at]):
             reason = "is named like a label or index"
         elif at == features[0] and len(steps) >= 4 and (steps == 1).all() and (plenty or len(whole) == 1):
             reason = "counts up like an index"
+        elif labelled:
+            continue
         elif stems[at] != stem and family >= max(4, len(features) - 3):
             reason = "holds whole numbers and is named unlike the other columns"
-        elif plenty and at in (features[0], features[-1]) and len(whole) <= min(2, len(features) - 2):
+        elif plenty and at in (features[0], features[-1]) and len(whole) <= few:
             reason = "holds whole numbers beside columns of fractions"
         else:
             continue

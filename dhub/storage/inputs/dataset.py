@@ -39,6 +39,8 @@ class Dataset:
     ids: np.ndarray | None
     #: What was read, for every run to print.
     summary: dict[str, Any]
+    #: A table's feature columns in order, by which queries can be checked against their corpus.
+    feature_names: list[str] | None = None
 
 
 def open_dataset(
@@ -187,7 +189,9 @@ class _Input:
         }
         if self.contents.key is not None:
             summary["key"] = self.contents.key
-        return Dataset(source, vectors.get("labels"), vectors.get("ids"), summary)
+        return Dataset(
+            source, vectors.get("labels"), vectors.get("ids"), summary, self.contents.feature_names
+        )
 
 
 class _UnknownColumnError(NotFoundError, InputError):

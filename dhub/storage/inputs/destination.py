@@ -103,6 +103,8 @@ def _check_replaceable(out: str, overwrite: bool) -> bool:
 
 def _refuse_overlap(out: str, source: str) -> None:
     target = _identity(out)
+    if is_local(source) != is_local(out):
+        return
     found = files.expand(source)
     for url in {source, *found} if found else ():
         place = _identity(url)

@@ -99,19 +99,21 @@ def find_layout(request: Request) -> Layout:
 
 def _find_separator(head: list[str]) -> str:
     """The one that yields the largest share of numbers in rows of equal width."""
-    lines = [line[:2000] + "\n" if len(line) > 2000 else line for line in head[:60]]
-    scores = {}
-    for separator in _SEPARATORS:
-        rows: list[Record] = []
-        with suppress(InputError):
-            rows.extend(records(lines, separator, ""))
-        shares = [sum(map(is_value, cells)) / len(cells) for _, cells in rows if len(cells) > 1]
-        scores[separator] = (
-            sum(shares) if 2 * sum(share > 0 for share in shares) >= min(len(rows), 4) / 2 else 0
-        )
+    lines = [line for line in head if line.strip()][:60]
+    scores = {separator: _score(lines, separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
-    lone_numbers = sum(is_number(line) for line in lines)
-    return best if scores[best] and (best == "," or scores[best] >= lone_numbers / 2) else ","
+    # A single column has no separator, whatever its title holds.
+    return best if scores[best] > sum(map(is_number, lines)) / 2 else ","
+
+
+def _score(lines: list[str], separator: str) -> float:
+    rows: list[Record] = []
+    with suppress(InputError):
+        rows.extend(records(lines, separator, ""))
+    width = _usual_width(rows) if rows else 0
+    ends = [cells[:25] + cells[25:][-25:] for _, cells in rows if len(cells) == width > 1]
+    with_numbers = [cells for cells in ends if any(map(is_value, cells))]
+    return sum(sum(is_value(cell) or not cell for cell in cells) / len(cells) for cells in with_numbers)
 
 
 def _usual_width(rows: list[Record]) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dhub.storage.inputs import files
 from dhub.storage.inputs.memory import is_a, origin_of, stored_array
-from dhub.storage.locations import absolute, redact
+from dhub.storage.locations import absolute, is_local, redact
 
 #: What the fsspec stores call a file's time or version.
 _VERSION_FIELDS = ("mtime", "LastModified", "last_modified", "updated", "created", "ETag", "etag")
@@ -26,11 +26,16 @@ def stamp(data: Any) -> str | None:
     if is_a(data, "zarr", "Array"):
         from dhub.storage.inputs.formats.zarr import url_of
 
-        data = url_of(data)
+        url = url_of(data)
+        # A remote array may have been opened with credentials that its URL lacks.
+        return stamp(url) if url and is_local(url) else None
     if not isinstance(data, str | os.PathLike):
         return None
+    urls = files.expand(absolute(data))
+    if not urls:
+        return _digest(redact(data))
     entries = []
-    for url in files.expand(absolute(data)):
+    for url in urls:
         fs, path = files.locate(url)
         fs.invalidate_cache(path)
         found = {path: fs.info(path)} if fs.isfile(path) else fs.find(path, detail=True)
@@ -41,7 +46,7 @@ def stamp(data: Any) -> str | None:
             if not versions:
                 return None
             entries.append((redact(url), redact(entry), info["size"], versions[0]))
-    return _digest(entries or redact(data))
+    return _digest(entries) if entries else None
 
 
 def _digest(value: object) -> str:

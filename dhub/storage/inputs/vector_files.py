@@ -76,6 +76,8 @@ def _choose(name: str, names: list[str], role: str) -> int:
 
 def _read_text(request: Request, is_table: bool, role: str, rows: int | None) -> np.ndarray:
     lines = list(text.lines(request))
+    if is_table:
+        lines = _without_title(lines, role)
     filled = [line for line in lines if line.strip(" \t\n")]
     separator = next((mark for mark in "\t;," if filled and all(mark in line for line in filled)), None)
     if not is_table and role == "ids":
@@ -99,6 +101,15 @@ def _read_text(request: Request, is_table: bool, role: str, rows: int | None) ->
         for number in (at + 1 for at in range(first, last) if not lines[at].strip(" \t\n")):
             raise InputError(f"{request.name}, line {number:,}, is blank: one of the {role} is missing.")
     return _typed(cells, role, request.name)
+
+
+def _without_title(lines: list[str], role: str) -> list[str]:
+    """Blank out what stands above a header that names the role. Ids can be any word, so they have none."""
+    for at, line in enumerate(lines[:10] if role != "ids" else ()):
+        names = (name.strip('" \n') for name in re.split("[\t;,]", line))
+        if any(len(name) > 1 and _pattern(role).fullmatch(name) for name in names):
+            return lines if line in lines[at + 1 :] else ["\n"] * at + lines[at:]
+    return lines
 
 
 def _cell(line: str, is_table: bool) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from itertools import product
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.core.sync import sync
 
 from dhub.errors import InputError
 from dhub.storage.inputs import files, store
@@ -24,6 +26,8 @@ class ZarrSource(Source):
         self.shape = matrix_shape(name, array.shape)
         _refuse_pickles(array, name)
         url = url_of(array)
+        if isinstance(array.store, zarr.storage.LocalStore) and not array.store.root.is_absolute():
+            self._array = zarr.open_array(url, mode="r")  # workers have another working directory
         self.shared = url is not None and not files.is_private(url)
         self.chunk_rows = min(array.chunks[0], self.shape[0])
         # zarr decodes all chunks of a selection at once, so a read is cut into batches of chunks.
@@ -48,7 +52,21 @@ class ZarrSource(Source):
         return rows
 
     def missing_chunks(self) -> int:
-        return int(self._array.nchunks - self._array.nchunks_initialized)
+        # `nchunks_initialized` takes quadratic time, and counts beyond the edges of a sharded array.
+        array = self._array
+        if not array.store.supports_listing:
+            return 0
+        prefix = f"{array.path}/" if array.path else ""
+
+        async def listing() -> set[str]:
+            return {key.removeprefix(prefix) async for key in array.store.list_prefix(prefix)}
+
+        present = sync(listing())
+        if not present & {"zarr.json", ".zarray"}:  # such as a web server that lists nothing
+            return 0
+        steps = zip(array.shape, array.shards or array.chunks, strict=True)
+        grid = product(*(range(math.ceil(size / step)) for size, step in steps))
+        return sum(array.metadata.encode_chunk_key(place) not in present for place in grid)
 
 
 def _refuse_pickles(array: Any, name: str) -> None:
