@@ -51,9 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=4)
     parser.add_argument("--layout", choices=["list", "columns"], default="list")
-    parser.add_argument(
-        "--group-rows", type=int, default=2**20, help="default: pyarrow's, 3.2 GB a row group"
-    )
+    parser.add_argument("--group-rows", type=int, default=2**20, help="default: pyarrow's, 3.2 GB a row group")
     arguments = parser.parse_args()
     rows = int(arguments.gigabytes * 1e9 / (4 * FEATURES))
 

@@ -81,9 +81,7 @@ def hubness_coverage(join: SelfJoin, m: int, repeats: int, hub_repeats: int = 0)
         "determined": len(intervals) / repeats,
         "covered": _mean([low <= join.skewness <= high for low, high in intervals]),
         "width": _mean([high - low for low, high in intervals]),
-        "hubs": _mean(
-            [hub["interval"][0] <= join.occurrence(hub["row"]) <= hub["interval"][1] for hub in hubs]
-        ),
+        "hubs": _mean([hub["interval"][0] <= join.occurrence(hub["row"]) <= hub["interval"][1] for hub in hubs]),
         "needed": np.median(needed) if needed else np.nan,
     }
 
@@ -97,9 +95,7 @@ def pair_terms(X: np.ndarray, Y: np.ndarray, weights: np.ndarray, pivot: float) 
     return np.array([valid, offset, weight, weight * offset, weight * offset**2])
 
 
-def sigma_coverage(
-    terms: np.ndarray, pivot: float, m: int, repeats: int, *, use_columns: bool
-) -> dict[str, float]:
+def sigma_coverage(terms: np.ndarray, pivot: float, m: int, repeats: int, *, use_columns: bool) -> dict[str, float]:
     rng = np.random.default_rng(1)
     rows, n = terms.sum(axis=2), terms.shape[1]
     truth = estimate_sigma(*rows, pivot=pivot, n=n)

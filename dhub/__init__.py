@@ -1,1 +1,61 @@
-"""Exact, out-of-core hubness and distortion audits."""
+"""Exact, out-of-core hubness and distortion audits of high-dimensional data.
+
+The names in `__all__` and `dhub.sklearn` are the public interface. They load on first use, which keeps
+`dhub --help` quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dhub.errors import DhubError, DhubWarning
+from dhub.version import __version__
+
+if TYPE_CHECKING:
+    from dhub.api import audit, compare, distortion, hubness, knn, open_result, pairwise_distances, select_p
+    from dhub.results import (
+        Audit,
+        Comparison,
+        Distortion,
+        DistortionTable,
+        Hubness,
+        HubnessEstimate,
+        NeighborGraph,
+        NormSelection,
+        Remedies,
+    )
+    from dhub.storage.inputs import load
+
+__all__ = [
+    "Audit",
+    "Comparison",
+    "DhubError",
+    "DhubWarning",
+    "Distortion",
+    "DistortionTable",
+    "Hubness",
+    "HubnessEstimate",
+    "NeighborGraph",
+    "NormSelection",
+    "Remedies",
+    "__version__",
+    "audit",
+    "compare",
+    "distortion",
+    "hubness",
+    "knn",
+    "load",
+    "open_result",
+    "pairwise_distances",
+    "select_p",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'dhub' has no attribute {name!r}")
+    home = "storage.inputs" if name == "load" else "results" if name[0].isupper() else "api"
+    return getattr(import_module(f"dhub.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

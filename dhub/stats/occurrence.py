@@ -22,9 +22,7 @@ def hub_threshold(k: int, n_queries: int, n: int, hub_size: float) -> float:
     return float(hub_size) * int(k) * int(max(n, n_queries)) / int(n)
 
 
-def measures(
-    values: ArrayLike, counts: ArrayLike, *, k: int, n_queries: int, hub_size: float
-) -> dict[str, float]:
+def measures(values: ArrayLike, counts: ArrayLike, *, k: int, n_queries: int, hub_size: float) -> dict[str, float]:
     """Every measure that the histogram determines. Lists with empty slots may sum to less than kQ."""
     occurrence, points = _occupied(values, counts)
     is_hub = occurrence >= hub_threshold(k, n_queries, round(points.sum()), hub_size)

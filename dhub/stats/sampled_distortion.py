@@ -67,9 +67,7 @@ def _sigma_and_average(sums: Floats, pivot: float) -> Floats:
         return np.array([np.maximum(spread, 0) / (pivot + shift) ** 2, pivot + shift])
 
 
-def _errors_from_columns(
-    columns: Iterable[ArrayLike], totals: Floats, pivot: float, sampled: float
-) -> Floats:
+def _errors_from_columns(columns: Iterable[ArrayLike], totals: Floats, pivot: float, sampled: float) -> Floats:
     """Standard errors from all n rows. Ratios are symmetric, so a column is a sample of its own row."""
     estimates = _sigma_and_average(totals, pivot)
     squares = np.zeros(2)

@@ -43,9 +43,7 @@ def top_hubs(
 def _least_hits_beyond_chance(n: int, m: int, k: int, error_rate: float) -> int:
     from scipy.special import betainc
 
-    return 1 + bisect_left(
-        range(1, m + 1), True, key=lambda h: n * betainc(h, m - h + 1, k / n) <= error_rate
-    )
+    return 1 + bisect_left(range(1, m + 1), True, key=lambda h: n * betainc(h, m - h + 1, k / n) <= error_rate)
 
 
 def _interval(hits: int, cutoff: int, n: int, m: int, tail: float) -> tuple[int, int]:

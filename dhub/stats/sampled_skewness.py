@@ -49,9 +49,7 @@ class HitSums:
         return third / self.variance**1.5
 
 
-def estimate_skewness(
-    lists: NDArray[np.integer], hits: NDArray[np.integer], n: int, z: float
-) -> dict[str, Any]:
+def estimate_skewness(lists: NDArray[np.integer], hits: NDArray[np.integer], n: int, z: float) -> dict[str, Any]:
     """`lists` index into `hits`, which counts them; `z` is the normal quantile of the interval."""
     m, k = lists.shape
     values, counts = np.unique(hits, return_counts=True)
@@ -121,9 +119,7 @@ def _bounds(
     return estimate - max(bias, 0) - margin, estimate, estimate - min(bias, 0) + upper_margin
 
 
-def _overcounted(
-    lists: NDArray[np.integer], hits: NDArray[np.integer], per_pair: Floats
-) -> tuple[float, float]:
+def _overcounted(lists: NDArray[np.integer], hits: NDArray[np.integer], per_pair: Floats) -> tuple[float, float]:
     """The jackknife counts the variance of each pair of rows twice and of each triple three times.
 
     Returns the sums that undo this: over pairs of rows, (Σ `per_pair` of the points they share)²;

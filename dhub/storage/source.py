@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Rows: TypeAlias = "np.ndarray | csr_array"
+SPAN_BYTES = 2**22
 
 
 class Source(ABC):
@@ -35,6 +37,21 @@ class Source(ABC):
     @abstractmethod
     def read(self, start: int, stop: int) -> Rows:
         """Rows [start, stop), which the caller must not change. Sparse rows have sorted, unique indices."""
+
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
+        """Dense rows [start, stop), columns [first_column, last_column): a tile of a distance matrix."""
+        tile = np.empty((stop - start, last_column - first_column), self.dtype)
+        for first, last in self.spans(start, stop):
+            tile[first - start : last - start] = self.read(first, last)[:, first_column:last_column]
+        return tile
+
+    def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """Cut rows [start, stop) into reads of about SPAN_BYTES."""
+        values = self.shape[1] if self.nnz is None else 3 * self.max_row_nnz + 1
+        step = max(1, SPAN_BYTES // (values * self.dtype.itemsize))
+        step -= step % self.chunk_rows if step > self.chunk_rows else 0
+        for first in range(start - start % step, stop, step):
+            yield max(first, start), min(first + step, stop)
 
     def missing_chunks(self) -> int:
         """How many chunks are absent from storage and so read as a fill value."""

@@ -93,9 +93,7 @@ def test_vectors_from_binary_files(tmp_path):
     np.savez(tmp_path / "y.npz", np.array([3, 4]))
     zarr.create_array(tmp_path / "y.zarr", data=np.array([5, 6]))
     pd.DataFrame({"id": [1, 2], "label": ["c", "d"]}).to_parquet(tmp_path / "y.parquet")
-    found = [
-        read_vector(tmp_path / f"y.{end}", "labels").tolist() for end in ("npy", "npz", "zarr", "parquet")
-    ]
+    found = [read_vector(tmp_path / f"y.{end}", "labels").tolist() for end in ("npy", "npz", "zarr", "parquet")]
     assert found == [["a", "é"], [3, 4], [5, 6], ["c", "d"]]
 
 

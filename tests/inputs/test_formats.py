@@ -257,9 +257,7 @@ def test_public_data(opened, public_data):
     matrix, labels = load_svmlight_file(str(public_data / "splice_scale"))
     np.testing.assert_array_equal(values(splice), matrix.toarray())
     np.testing.assert_array_equal(splice.labels, labels)
-    dexter = opened(
-        public_data / "dexter_train.data", labels=public_data / "dexter_train.labels", features=20000
-    )
+    dexter = opened(public_data / "dexter_train.data", labels=public_data / "dexter_train.labels", features=20000)
     assert dexter.source.shape == (300, 20000)
     assert dexter.source.nnz == (public_data / "dexter_train.data").read_text().count(":")
     assert sorted(set(dexter.labels)) == [-1, 1]

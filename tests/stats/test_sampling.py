@@ -192,9 +192,7 @@ def test_an_isometry_has_no_sigma():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 6))
     Y = 1000 * X @ np.linalg.qr(rng.standard_normal((6, 6)))[0] + 5
-    found = estimate_sigma(
-        *study.pair_terms(X, Y, np.ones(200), 999.0)[:, :20].sum(axis=2), pivot=999.0, n=200
-    )
+    found = estimate_sigma(*study.pair_terms(X, Y, np.ones(200), 999.0)[:, :20].sum(axis=2), pivot=999.0, n=200)
     assert 0 <= found["sigma_interval"][0] <= found["sigma"] <= found["sigma_interval"][1] < 1e-12
     assert json.loads(json.dumps(found))["average"] == pytest.approx(1000)
 

@@ -67,9 +67,7 @@ def decimal_marks(cell: str) -> list[str]:
     return [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell.strip())]
 
 
-def to_numbers(
-    cells: list[str], decimal: str | None, place: Callable[[int], str], advice: str = ""
-) -> np.ndarray:
+def to_numbers(cells: list[str], decimal: str | None, place: Callable[[int], str], advice: str = "") -> np.ndarray:
     """Finite float64 values; `place` names the cell at a position. No `decimal` means no digit groups."""
     joined = "\0".join(cells)
     try:
@@ -78,9 +76,7 @@ def to_numbers(
         plain = joined.replace(",", ".").split("\0") if decimal == "," else cells
         values = np.fromiter(map(float, plain), np.float64, len(cells))
     except ValueError:
-        values = np.array(
-            [math.nan if "," in c and not decimal else to_number(c, decimal or ".") for c in cells]
-        )
+        values = np.array([math.nan if "," in c and not decimal else to_number(c, decimal or ".") for c in cells])
     for at in np.flatnonzero(~np.isfinite(values))[:1]:
         cell = cells[at].strip()
         if is_missing(cell):

@@ -20,13 +20,9 @@ Kind: TypeAlias = Literal["number", "vector", "index", "other"]
 #: How many rows the checks on values look at.
 SAMPLE_ROWS = 200
 LABEL_NAME = re.compile(r"labels?|class(es)?|targets?|category|cluster|y", re.IGNORECASE)
-ID_NAME = re.compile(
-    r"(?i:u?u?ids?|idx|index|row(_?(id|num|number))?|.*[\s_.-]id|id[\s_.-]\D.*)|.*[a-z](Id|ID)"
-)
+ID_NAME = re.compile(r"(?i:u?u?ids?|idx|index|row(_?(id|num|number))?|.*[\s_.-]id|id[\s_.-]\D.*)|.*[a-z](Id|ID)")
 INDEX_NAME = re.compile(r"|#|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0")
-_DOUBTFUL_NAME = re.compile(
-    r"(.*[\W_])?(label|class|target|index|idx|cluster|group|fold|split)([\W_]\D*)?", re.I
-)
+_DOUBTFUL_NAME = re.compile(r"(.*[\W_])?(label|class|target|index|idx|cluster|group|fold|split)([\W_]\D*)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -38,9 +34,7 @@ class Selection:
     #: The positions of "labels" and "ids".
     taken: dict[str, int]
 
-    def contents(
-        self, format: str, rows: Source | Iterator[Rows], parts: dict[str, list[np.ndarray]]
-    ) -> Contents:
+    def contents(self, format: str, rows: Source | Iterator[Rows], parts: dict[str, list[np.ndarray]]) -> Contents:
         used = set(self.features)
         return Contents(
             format,
@@ -54,9 +48,7 @@ class Selection:
         )
 
 
-def select(
-    request: Request, names: list[str], kinds: Sequence[Kind], sample: Callable[[int], np.ndarray]
-) -> Selection:
+def select(request: Request, names: list[str], kinds: Sequence[Kind], sample: Callable[[int], np.ndarray]) -> Selection:
     """Choose the features. `sample` gives the first values of a numeric column."""
     check_features(request.name, len(names) - 2, sparse=False)
     find = _Finder(request.name, names)
@@ -73,9 +65,7 @@ def select(
     if vectors and request.options.key is not None:
         vectors = [at for at in vectors if names[at] == request.options.key]
         if not vectors:
-            raise InputError(
-                f"{request.name} has no list column {request.options.key!r}. --key takes: {choices}."
-            )
+            raise InputError(f"{request.name} has no list column {request.options.key!r}. --key takes: {choices}.")
     if len(vectors) > 1:
         raise InputError(f"{request.name} has {len(vectors)} list columns. Choose one with --key: {choices}.")
     if vectors:
@@ -83,9 +73,7 @@ def select(
 
     coordinates = bool({"x", "z"} & {name.lower() for name in names})
     features = [
-        at
-        for at in free
-        if at in kept or (kinds[at] == "number" and not _names_a_role(names[at], coordinates))
+        at for at in free if at in kept or (kinds[at] == "number" and not _names_a_role(names[at], coordinates))
     ]
     if not features:
         raise InputError(
@@ -113,9 +101,7 @@ class _Finder:
     def maybe(self, name: str) -> int | None:
         found = self._matches(name)
         if len(found) > 1:
-            raise InputError(
-                f"{self._table} has {len(found)} columns named {name!r}; give a position: {found}."
-            )
+            raise InputError(f"{self._table} has {len(found)} columns named {name!r}; give a position: {found}.")
         return found[0] if found else None
 
     def all(self, name: str, flag: str) -> list[int]:
@@ -123,9 +109,7 @@ class _Finder:
             return found
         if "," in name:
             return [at for part in name.split(",") for at in self.all(part.strip(), flag)]
-        raise InputError(
-            f"{flag} {name}: {self._table} has no such column. It has: {listed(self._names, 30)}."
-        )
+        raise InputError(f"{flag} {name}: {self._table} has no such column. It has: {listed(self._names, 30)}.")
 
 
 def _names_a_role(name: str, coordinates: bool) -> bool:

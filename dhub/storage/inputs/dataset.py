@@ -130,9 +130,7 @@ class _Input:
         self._loaded = origin_of(data) is not None
         self._refuse_idle_options(options, self.contents)
         self._outside = {
-            what: value
-            for what, value in given.items()
-            if value is not None and what not in self.contents.answered
+            what: value for what, value in given.items() if value is not None and what not in self.contents.answered
         }
         for what, value in self._outside.items():
             if isinstance(value, str | os.PathLike) and not files.exists(absolute(value)):
@@ -146,9 +144,7 @@ class _Input:
 
     def _refuse_unknown(self, what: str, value: str) -> None:
         if self._loaded:
-            raise _UnknownColumnError(
-                f"{what}={value!r} is no file. To name a column, pass the path, not load()."
-            )
+            raise _UnknownColumnError(f"{what}={value!r} is no file. To name a column, pass the path, not load().")
         if self.contents.columns:
             raise _UnknownColumnError(
                 f"--{what} {value} is neither a file nor a column of {self.name}, "
@@ -189,9 +185,7 @@ class _Input:
         }
         if self.contents.key is not None:
             summary["key"] = self.contents.key
-        return Dataset(
-            source, vectors.get("labels"), vectors.get("ids"), summary, self.contents.feature_names
-        )
+        return Dataset(source, vectors.get("labels"), vectors.get("ids"), summary, self.contents.feature_names)
 
 
 class _UnknownColumnError(NotFoundError, InputError):

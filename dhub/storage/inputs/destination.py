@@ -47,7 +47,7 @@ def writing(name: str, url: str) -> Iterator[None]:
 def replacing(out: str, inputs: Iterable[Any], overwrite: bool) -> Iterator[str]:
     """The URL to write to. A store at `out` gives way only to a whole one, and a failure leaves nothing."""
     for source in filter(None, map(location_of, inputs)):
-        _refuse_overlap(out, source)
+        refuse_overlap(out, source)
     fs, path = files.locate(out)
     path = os.path.realpath(path) if is_local(out) else path.rstrip("/")
     was_there = fs.exists(path)
@@ -91,9 +91,7 @@ def _check_replaceable(out: str, overwrite: bool) -> bool:
     if not entries:
         return False
     if read_manifest(out) is None:
-        raise OutputError(
-            f"{name} is not a converted store, so dhub does not replace it. Choose another output."
-        )
+        raise OutputError(f"{name} is not a converted store, so dhub does not replace it. Choose another output.")
     if foreign := sorted(entries - _OWN_ENTRIES):
         raise OutputError(f"{name} also holds {listed(foreign)}, which replacing it would delete.")
     if not overwrite:
@@ -101,7 +99,7 @@ def _check_replaceable(out: str, overwrite: bool) -> bool:
     return True
 
 
-def _refuse_overlap(out: str, source: str) -> None:
+def refuse_overlap(out: str, source: str) -> None:
     target = _identity(out)
     if is_local(source) != is_local(out):
         return

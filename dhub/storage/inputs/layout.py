@@ -201,11 +201,7 @@ def _is_numbered_header(request: Request, first: Record, rest: list[Record], num
     """Whether a first row with numbers in it names the columns, as pandas' 0, 1, 2 does."""
     cells = [cell.strip() for cell in first.cells]
     numbered = [at for at in numeric if at < len(cells) and is_value(cells[at])]
-    words = [
-        cells[at]
-        for at in numeric
-        if at < len(cells) and not is_value(cells[at]) and not is_missing(cells[at])
-    ]
+    words = [cells[at] for at in numeric if at < len(cells) and not is_value(cells[at]) and not is_missing(cells[at])]
     roles = any(ID_NAME.fullmatch(cell) or LABEL_NAME.fullmatch(cell) for cell in cells if len(cell) > 1)
     whole = bool(numbered) and all(is_whole(cells[at]) for at in numbered)
     counting = whole and [cells[at] for at in numbered] == [str(at) for at in range(len(numbered))]
@@ -214,11 +210,7 @@ def _is_numbered_header(request: Request, first: Record, rest: list[Record], num
     if counting and (cells[0] == "" or roles or (fractions and len(numbered) >= 8)):
         return True
     rising = whole and len(numbered) > 2 and all(int(cells[a]) < int(cells[b]) for a, b in pairwise(numbered))
-    if (
-        words
-        or (counting and (len(numbered) > 1 or fractions))
-        or (rising and (fractions or roles or not cells[0]))
-    ):
+    if words or (counting and (len(numbered) > 1 or fractions)) or (rising and (fractions or roles or not cells[0])):
         raise _unclear(request, first, "may be a header or data")
     return False
 

@@ -51,9 +51,7 @@ class Origin:
 
     def contents(self) -> Contents:
         start, stop = self.rows.start, self.rows.stop
-        source = (
-            self.source if len(self.rows) == self.source.shape[0] else SlicedSource(self.source, start, stop)
-        )
+        source = self.source if len(self.rows) == self.source.shape[0] else SlicedSource(self.source, start, stop)
         vectors = {what: [parts[0][start:stop]] for what, parts in self.whole.vectors.items()}
         return replace(self.whole, rows=source, vectors=vectors)
 
@@ -71,9 +69,7 @@ class LoadedArray(da.Array):
     def __getitem__(self, index: Any) -> Any:
         result, origin = super().__getitem__(index), self.origin()
         rows, *others = index if isinstance(index, tuple) and index else (index,)
-        whole_rows = all(
-            part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in others
-        )
+        whole_rows = all(part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in others)
         if origin is None or not whole_rows or not isinstance(rows, slice) or rows.step not in (None, 1):
             return result
         return _remember(result, replace(origin, rows=origin.rows[rows])) if len(result) else result

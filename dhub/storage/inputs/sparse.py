@@ -48,9 +48,7 @@ def compressed_blocks(
     return (piece for _, piece in pieces()) if layout == "csr" else sorted_blocks(request, shape, triplets)
 
 
-def sorted_blocks(
-    request: Request, shape: tuple[int, int], triplets: Callable[[], Triplets]
-) -> Iterator[csr_array]:
+def sorted_blocks(request: Request, shape: tuple[int, int], triplets: Callable[[], Triplets]) -> Iterator[csr_array]:
     """The rows of (row, column, value) in any order: one pass counts, and one deals them into a file."""
     counts, dtype = np.zeros(shape[0] + 1, np.int64), np.dtype(np.float64)
     for rows, columns, values in triplets():

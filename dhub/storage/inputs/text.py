@@ -90,9 +90,7 @@ def format_by_lines(request: Request) -> str:
     if options.separator or options.decimal or options.header is not None or options.drop or options.keep:
         return "csv"
     rows = [row for row in map(tokens, sample(request)) if row]
-    pairs = [
-        row[1:2] or row for row in rows if not row[0].startswith("#") and (len(row) > 1 or ":" in row[0])
-    ]
+    pairs = [row[1:2] or row for row in rows if not row[0].startswith("#") and (len(row) > 1 or ":" in row[0])]
     if _mostly(bool(re.fullmatch(r"(\d+|qid):[^:,;]+", cell)) for (cell,) in pairs):
         return "libsvm"
     counts = word2vec_header(rows)

@@ -35,9 +35,7 @@ def read_column(
 
         with parquet.open_file(request) as file:
             names = file.schema_arrow.names
-        return np.concatenate(
-            parquet.read_column(request, names[_choose(name, names, role)]) or [np.empty(0)]
-        )
+        return np.concatenate(parquet.read_column(request, names[_choose(name, names, role)]) or [np.empty(0)])
     if found == "zarr" and store.read_manifest(url) is None:
         from dhub.storage.inputs.formats import zarr
 
@@ -95,9 +93,7 @@ def _read_text(request: Request, is_table: bool, role: str, rows: int | None) ->
     if cells and _starts_with_header(cells, role, rows, is_table):
         cells = cells[1:]
     if len(cells) != rows:  # blank lines between values are harmless only if the count is right without them
-        first, last = (
-            (lines.index(filled[0]), len(lines) - lines[::-1].index(filled[-1])) if filled else (0, 0)
-        )
+        first, last = (lines.index(filled[0]), len(lines) - lines[::-1].index(filled[-1])) if filled else (0, 0)
         for number in (at + 1 for at in range(first, last) if not lines[at].strip(" \t\n")):
             raise InputError(f"{request.name}, line {number:,}, is blank: one of the {role} is missing.")
     return _typed(cells, role, request.name)

@@ -14,9 +14,7 @@ from dhub.storage.inputs.stored import binary_format
 from dhub.storage.locations import absolute, redact
 
 
-def read_vector(
-    value: Any, what: str, *, rows: int | None = None, options: ReadOptions | None = None
-) -> np.ndarray:
+def read_vector(value: Any, what: str, *, rows: int | None = None, options: ReadOptions | None = None) -> np.ndarray:
     """A 1-D array from an array-like or a file. Text comes as an object array of `str`.
 
     `rows` is the length it must have, which also settles whether a text file starts with a header.
@@ -56,9 +54,7 @@ def _clean(value: Any, place: str) -> np.ndarray:
     if values.ndim == 2 and 1 in values.shape:
         values = values.reshape(-1)
     if values.ndim != 1 or values.dtype.kind in "cV":
-        raise InputError(
-            f"The {place} must be one value for each row, not {values.dtype} of shape {values.shape}."
-        )
+        raise InputError(f"The {place} must be one value for each row, not {values.dtype} of shape {values.shape}.")
     if values.dtype.kind in "biuf":
         _refuse_missing(values != values, place)
         return values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -85,6 +81,4 @@ def _is_missing(item: object) -> bool:
 
 def _refuse_missing(missing: np.ndarray, place: str) -> None:
     if missing.any():
-        raise InputError(
-            f"The {place} have no value for row {missing.argmax():,} ({missing.sum():,} in all)."
-        )
+        raise InputError(f"The {place} have no value for row {missing.argmax():,} ({missing.sum():,} in all).")

@@ -23,12 +23,8 @@ def read(request: Request) -> Contents:
     rows = [_checked(request, record, len(layout.names)) for record in layout.sample]
     columns = list(zip(*rows, strict=False))[: len(layout.names)]
     kinds: list[Kind] = ["number" if holds_numbers(column) else "other" for column in columns]
-    mark = request.options.decimal or (
-        "," if layout.separator != "," and "." not in "".join(rows[0]) else "."
-    )
-    selection = select(
-        request, layout.names, kinds, lambda at: np.array([to_number(c, mark) for c in columns[at]])
-    )
+    mark = request.options.decimal or ("," if layout.separator != "," and "." not in "".join(rows[0]) else ".")
+    selection = select(request, layout.names, kinds, lambda at: np.array([to_number(c, mark) for c in columns[at]]))
     decimal = find_decimal(request, layout, selection.features)
     parts: dict[str, list[np.ndarray]] = {what: [] for what in selection.taken}
     layout = replace(layout, sample=layout.sample[:1])
@@ -77,9 +73,7 @@ def _blocks(
         with np.errstate(over="ignore", invalid="ignore"):
             sums += block.sum(axis=0)
         yield block
-    if any(_TOTAL.fullmatch(cell.strip()) for cell in batch[-1].cells) and np.allclose(
-        sums / 2, block[-1], 1e-3
-    ):
+    if any(_TOTAL.fullmatch(cell.strip()) for cell in batch[-1].cells) and np.allclose(sums / 2, block[-1], 1e-3):
         raise InputError(f"{request.name}, line {batch[-1].line:,}, holds the column totals. Remove it.")
     for what, found in texts.items():
         parts[what].append(to_vector(found, what, request.name, decimal or "."))

@@ -65,27 +65,16 @@ def _kind(column: pd.Series) -> Kind:
 
 
 def _sample(column: pd.Series) -> np.ndarray:
-    return (
-        pd.to_numeric(column.iloc[:SAMPLE_ROWS], errors="coerce")
-        .to_numpy(na_value=np.nan, dtype=complex)
-        .real
-    )
+    return pd.to_numeric(column.iloc[:SAMPLE_ROWS], errors="coerce").to_numpy(na_value=np.nan, dtype=complex).real
 
 
 def _numbers(column: pd.Series, name: str) -> np.ndarray:
-    numbers = (
-        column if pd.api.types.is_numeric_dtype(column.dtype) else pd.to_numeric(column, errors="coerce")
-    )
+    numbers = column if pd.api.types.is_numeric_dtype(column.dtype) else pd.to_numeric(column, errors="coerce")
     for row in np.flatnonzero(numbers.isna())[:1]:
         value = column.iloc[row]
-        problem = (
-            f"holds {value[:40]!r}, which is not a number"
-            if isinstance(value, str)
-            else "has a missing value"
-        )
+        problem = f"holds {value[:40]!r}, which is not a number" if isinstance(value, str) else "has a missing value"
         raise InputError(
-            f"{name}, row {row:,}, column {column.name}, {problem}. "
-            "Correct it, or leave the column out with --drop."
+            f"{name}, row {row:,}, column {column.name}, {problem}. Correct it, or leave the column out with --drop."
         )
     if numbers is not column and isinstance(column.iloc[0], str):
         return column.to_numpy(object).astype(np.float64)  # pandas' own parser may miss the last digit
@@ -102,7 +91,6 @@ def _vector_blocks(column: pd.Series, request: Request) -> Iterator[Any]:
                 raise InputError(f"{request.name}, row {row:,}, has a null vector in {column.name}.")
             if len(vector) != features:
                 raise InputError(
-                    f"{request.name} is ragged: row {row:,} has {len(vector):,} values "
-                    f"and row 0 has {features:,}."
+                    f"{request.name} is ragged: row {row:,} has {len(vector):,} values and row 0 has {features:,}."
                 )
         yield ArraySource(vectors, f"{request.name}[{start}:]" if start else request.name).read(0, step)

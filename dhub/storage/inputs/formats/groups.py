@@ -39,9 +39,7 @@ def read(request: Request, tree: Tree) -> Contents:
     benchmark = {"train", "test", "neighbors"} <= set(nodes)
     key = choose_key(request, numeric, "X" if annotated else "train" if benchmark else None)
     name = f"{request.name} ({key})"
-    rows = (
-        _sparse_rows(request, tree, nodes[key], name) if _layout(nodes[key]) else tree.dense(nodes[key], name)
-    )
+    rows = _sparse_rows(request, tree, nodes[key], name) if _layout(nodes[key]) else tree.dense(nodes[key], name)
     contents = Contents("anndata" if annotated else tree.format, rows, key)
 
     if annotated and "obs" in root and not hasattr(root["obs"], "shape") and "var" not in key.split("/")[0]:
@@ -49,13 +47,9 @@ def read(request: Request, tree: Tree) -> Contents:
         index = columns.get(root["obs"].attrs.get("_index", "_index"))
         if index is not None and not key.startswith("raw/var"):
             contents.vectors["ids"] = [_column(tree, index, request.name)]
-        columns |= {
-            f"obs/{name}": node for name, node in columns.items() if f"obs/{name}" in request.wanted.values()
-        }
+        columns |= {f"obs/{name}": node for name, node in columns.items() if f"obs/{name}" in request.wanted.values()}
     else:
-        columns = {
-            name: nodes[name] for name, shape in shapes.items() if len(shape) == 1 or shape[1:] == (1,)
-        }
+        columns = {name: nodes[name] for name, shape in shapes.items() if len(shape) == 1 or shape[1:] == (1,)}
     return contents.offer(request, list(columns), lambda name: _column(tree, columns[name], request.name))
 
 

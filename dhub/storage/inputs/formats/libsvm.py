@@ -33,9 +33,7 @@ def read(request: Request) -> Contents:
     vectors: dict[str, list[np.ndarray]] = {"labels": []} if labelled else {}
     left_out = ["qid"] if any(part.startswith("qid:") for parts in head for part in parts) else []
     blocks = _blocks(request, first_index, vectors.get("labels"))
-    return Contents(
-        "libsvm", blocks, left_out=left_out, vectors=vectors, settled={"first_index": first_index}
-    )
+    return Contents("libsvm", blocks, left_out=left_out, vectors=vectors, settled={"first_index": first_index})
 
 
 def _content(line: str) -> str:

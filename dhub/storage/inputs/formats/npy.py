@@ -27,8 +27,7 @@ def read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.d
 def refuse_pickles(name: str, dtype: np.dtype) -> None:
     if dtype.hasobject:
         raise InputError(
-            f"{name} holds pickled Python objects, which dhub never loads. "
-            "Save numbers, or text as array.astype(str)."
+            f"{name} holds pickled Python objects, which dhub never loads. Save numbers, or text as array.astype(str)."
         )
 
 

@@ -49,9 +49,7 @@ def _batches(request: Request, names: list[str], rows: int) -> Iterator[Any]:
                 done += batch.num_rows
                 yield batch
         if done != file.metadata.num_rows:
-            raise InputError(
-                f"{request.name} is damaged: it ends in row {done:,} of {file.metadata.num_rows:,}."
-            )
+            raise InputError(f"{request.name} is damaged: it ends in row {done:,} of {file.metadata.num_rows:,}.")
 
 
 def _is_number(kind: Any) -> bool:
@@ -86,9 +84,7 @@ def read(request: Request) -> Contents:
 
     def sample(at: int) -> np.ndarray:
         if names[at] not in samples:
-            wanted = [
-                n for n, kind in zip(names[at:], kinds[at:], strict=True) if kind in ("number", "index")
-            ]
+            wanted = [n for n, kind in zip(names[at:], kinds[at:], strict=True) if kind in ("number", "index")]
             batch = next(_batches(request, wanted[:band], SAMPLE_ROWS))
             samples.update({name: batch.column(name).to_numpy(False) for name in wanted[:band]})
         return samples[names[at]]
@@ -119,21 +115,16 @@ def _vector_blocks(request: Request, name: str) -> Iterator[np.ndarray]:
     for batch in _batches(request, [name], request.block_rows(8 * features) if features else 1):
         column = getattr(batch.column(name), "storage", batch.column(name))
         if column.null_count:
-            raise InputError(
-                f"{request.name}, row {row + _first_null(column):,}, has a null vector in {name}."
-            )
+            raise InputError(f"{request.name}, row {row + _first_null(column):,}, has a null vector in {name}.")
         lengths, values = column.value_lengths().to_numpy(), column.flatten()
         for at in np.flatnonzero(lengths != features)[:1]:
             raise InputError(
-                f"{request.name} is ragged: row {row + at:,} has {lengths[at]:,} values "
-                f"and row 0 has {features:,}."
+                f"{request.name} is ragged: row {row + at:,} has {lengths[at]:,} values and row 0 has {features:,}."
             )
         if not features:
             raise InputError(f"{request.name}, row 0, has an empty vector in {name}.")
         if values.null_count:
-            raise InputError(
-                f"{request.name}, row {row + _first_null(values) // features:,}, has a missing value."
-            )
+            raise InputError(f"{request.name}, row {row + _first_null(values) // features:,}, has a missing value.")
         yield np.asarray(values.to_numpy(False), _numpy_type(values.type)).reshape(-1, features)
         row += len(column)
 

@@ -24,9 +24,7 @@ def read(request: Request) -> Contents:
     return Contents("word2vec" if counts else "glove", blocks, vectors={"ids": words})
 
 
-def _blocks(
-    request: Request, features: int, promised: int | None, words: list[np.ndarray]
-) -> Iterator[np.ndarray]:
+def _blocks(request: Request, features: int, promised: int | None, words: list[np.ndarray]) -> Iterator[np.ndarray]:
     count, header_ahead = 0, promised is not None
     for batch in text.batches(request):
         filled = [(number, line) for number, line in batch if line.strip(" \t\n")]
@@ -44,9 +42,7 @@ def _blocks(
         )
 
 
-def _parse(
-    name: str, lines: list[tuple[int, str]], features: int, first_row: int
-) -> tuple[list[str], np.ndarray]:
+def _parse(name: str, lines: list[tuple[int, str]], features: int, first_row: int) -> tuple[list[str], np.ndarray]:
     def place(at: int) -> str:
         return f"{name}, line {lines[at // features][0]:,} (row {first_row + at // features:,}),"
 

@@ -1,0 +1,187 @@
+"""The audit: hubness, what may explain it, and on request remedies and an embedding's cost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dhub.analysis import arguments, distortion, hubness, norms, tally
+from dhub.analysis.arguments import MAX_ROWS, as_input, present, whole_number
+from dhub.analysis.graph import Graph
+from dhub.analysis.graphs import Graphs
+from dhub.analysis.moments import concentration
+from dhub.analysis.neighbors import graph_part
+from dhub.analysis.remedies import norms_to_try, try_remedies
+from dhub.engine.job import Job
+from dhub.engine.session import Session
+from dhub.engine.survey import Data
+from dhub.errors import InputError
+from dhub.metrics.metric import Metric, resolve
+from dhub.metrics.points import Groups
+from dhub.stats import occurrence
+from dhub.stats.sampling import estimate_hubness
+from dhub.storage.inputs import Dataset
+from dhub.storage.results import Part
+from dhub.storage.subset import take
+
+_SAMPLE_ENTRY_BYTES = 100
+
+
+def _log_ratios(graph: Graph, chords: bool, rows: range) -> tuple[float, int]:
+    distances = take(graph.distances, rows)
+    logs = np.log(distances[distances[:, 0] > 0]) * (0.5 if chords else 1)
+    return float((logs[:, -1:] - logs[:, :-1]).mean(axis=1).sum()), len(logs)
+
+
+def _intrinsic_dimension(session: Session, graph: Graph, metric: Metric) -> float | None:
+    """Levina and Bickel's estimate, averaging the inverses."""
+    if graph.k < 2:
+        return None
+    parts = tally.over_rows(session, graph.indices, partial(_log_ratios, graph, metric.name == "cosine"))
+    total, count = np.sum(parts, axis=0)
+    return float(count / total) if total > 0 else None
+
+
+def _copies(copies: Groups, hubs: list[dict[str, Any]]) -> dict[str, Any]:
+    sizes = copies.sizes
+    for hub in hubs:
+        place = np.flatnonzero(copies.members == hub["row"])
+        hub["copies"] = sizes[np.searchsorted(copies.starts, place[0], "right") - 1] - 1 if len(place) else 0
+    largest = {
+        "largest_group": sizes.max(initial=0),
+        "largest_group_row": copies.firsts[sizes.argmax()] if len(sizes) else None,
+    }
+    return {"rows": len(copies.members) - len(sizes), "groups": len(sizes), **largest}
+
+
+@dataclass(frozen=True)
+class _Audit:
+    k: int
+    metric: Metric
+    embedding_metric: Metric
+    remedies: bool
+    sample: int | None
+    ties: str
+    seed: int
+
+    def check(self, datasets: Mapping[str, Dataset]) -> None:
+        arguments.check_search(datasets, self.metric, self.k)
+        if self.remedies and datasets["X"].source.shape[0] < 2:
+            raise InputError("Remedies need at least 2 rows, and X has 1.")
+        if "embedding" in datasets:
+            self._distortion(datasets["X"].source.shape[0]).check(datasets["X"], {"embedding": datasets["embedding"]})
+
+    def _distortion(self, n: int) -> distortion.Request:
+        k = max(1, min(distortion.DEFAULT_K, n - 1))
+        return distortion.Request.of(self.metric, self.embedding_metric, k=k, sample=self.sample, seed=self.seed)
+
+    def compute(self, session: Session, data: Mapping[str, Data]) -> Part:
+        corpus, metric, k = data["X"], self.metric, self.k
+        needs = [k, norms.REDUCTION_K * self.remedies, distortion.DEFAULT_K * ("embedding" in data)]
+        graphs = Graphs(session, data, max(*needs, norms.VOTE_K * (corpus.labels is not None)), self.ties, self.seed)
+        summary = {"n": corpus.n, "d": corpus.source.shape[1], "k": k, **metric.to_dict()}
+        part = Part(
+            summary | dict.fromkeys(("tie_share", "copies", "accuracy", "concentration", "intrinsic_dimension"))
+        )
+        graph = self._estimate(graphs, part) if self.sample else self._measure(graphs, part)
+        if metric.name != "dot":
+            part.summary["concentration"] = concentration(
+                session, graphs.space(metric), graphs.queries, corpus, self.seed
+            )
+            part.summary["intrinsic_dimension"] = _intrinsic_dimension(session, graph, metric)
+        if "embedding" in data:
+            self._add_embedding(graphs, data["embedding"], part)
+        return part.with_ids(corpus.ids)
+
+    def _measure(self, graphs: Graphs, part: Part) -> Graph:
+        session, corpus, queries, metric = graphs.session, graphs.corpus, graphs.queries, self.metric
+        if self.remedies and metric in (grid := norms_to_try(metric)):
+            graphs.plain(grid, self.k)
+        graph, classes = graphs.get(metric, self.k), tally.Classes.of_data(session, corpus, queries)
+        found = hubness.describe(session, graph.indices, corpus.n, graph.self_join, classes, (corpus.ids, queries.ids))
+        hubs = found.summary["top_hubs"]
+        part.summary["tie_share"], owed = tally.ties(session, graph, [hub["row"] for hub in hubs])
+        for hub, count in zip(hubs, owed, strict=True):
+            hub["tied_occurrence"] = count
+        assert corpus.copies is not None
+        part.summary["copies"] = _copies(corpus.copies, hubs)
+        part.include("hubness", found)
+        part.include("graph", graph_part(graph, metric, self.ties, part.summary["tie_share"]))
+        if classes:
+            voters = graphs.get(metric, min(norms.VOTE_K, corpus.n - graph.self_join))
+            part.summary["accuracy"] = tally.correct_votes(session, voters, classes).mean()
+        if self.remedies:
+            part.summary["remedies"] = try_remedies(graphs, metric, self.k, classes, found.summary["verdict"])
+        return graph
+
+    def _sampled_hubness(self, graphs: Graphs, metric: Metric) -> tuple[Graph, Part]:
+        corpus, size = graphs.corpus, min(self.sample or 0, graphs.corpus.n)
+        graphs.session.need_on_driver(size * self.k * _SAMPLE_ENTRY_BYTES, f"the lists of {size:,} sampled rows")
+        picked = np.sort(np.random.default_rng(self.seed).choice(corpus.n, size, replace=False))
+        graph = graphs.sampled(metric, self.k, picked)
+        estimate = estimate_hubness(take(graph.indices, range(size)), corpus.n, top=hubness.TOP_HUBS)
+        chance = occurrence.chance(corpus.n, corpus.n, self.k, hubness.HUB_SIZE)["skewness"]
+        for hub in estimate["top_hubs"]:
+            hub["id"] = hubness.id_of(corpus.ids, hub["row"])
+        verdict = "undetermined" if estimate["skewness"] is None else occurrence.verdict(estimate["skewness"], chance)
+        summary = {"estimate": True, "n_corpus": corpus.n, "sample": size, "k": self.k, "verdict": verdict}
+        return graph, Part(summary | estimate | {"chance": {"skewness": chance}})
+
+    def _estimate(self, graphs: Graphs, part: Part) -> Graph:
+        graph, found = self._sampled_hubness(graphs, self.metric)
+        part.include("hubness", found)
+        part.summary["tie_share"] = tally.ties(graphs.session, graph)[0]
+        return graph
+
+    def _add_embedding(self, graphs: Graphs, embedding: Data, part: Part) -> None:
+        session, corpus, metric = graphs.session, graphs.corpus, self.embedding_metric
+        embedded = Graphs(session, {"X": embedding.with_ids(corpus.ids)}, self.k, self.ties, self.seed)
+        part.include("distortion", distortion.measure(self._distortion(corpus.n), graphs, [embedded], None)[0])
+        if self.sample:
+            part.include("embedding_hubness", self._sampled_hubness(embedded, metric)[1])
+            return
+        lists, classes = embedded.get(metric, self.k).indices, tally.Classes.of_data(session, corpus, corpus)
+        part.include("embedding_hubness", hubness.describe(session, lists, corpus.n, True, classes, (corpus.ids,) * 2))
+
+
+def audit_job(
+    X: Any,
+    k: Any,
+    *,
+    queries: Any,
+    labels: Any,
+    query_labels: Any,
+    ids: Any,
+    metric: Any,
+    p: Any,
+    remedies: bool,
+    embedding: Any,
+    embedding_metric: Any,
+    embedding_p: Any,
+    sample: Any,
+    ties: Any,
+    seed: Any,
+) -> Job:
+    chosen, order = resolve(metric, p), arguments.tie_parameters(ties, seed)
+    embedded = distortion.embedding_metric_of(chosen, embedding_metric, embedding_p)
+    sample = None if sample is None else whole_number("sample", sample, 2, MAX_ROWS)
+    if sample and (queries is not None or remedies):
+        raise InputError("sample estimates a self-join's hubness; it does not combine with queries or remedies.")
+    if queries is not None and embedding is not None:
+        raise InputError("embedding compares the self-joins of two spaces; it does not combine with queries.")
+    if query_labels is not None and queries is None:
+        raise InputError("query_labels needs queries.")
+    audit = _Audit(whole_number("k", k), chosen, embedded, bool(remedies), sample, **order)
+    parameters = {"k": audit.k, **chosen.to_dict(), "remedies": audit.remedies, "sample": sample, **order}
+    parameters |= {
+        f"embedding_{name}": None if embedding is None else value for name, value in embedded.to_dict().items()
+    }
+    inputs = {
+        "X": as_input(X, labels, ids),
+        **present(queries=as_input(queries, query_labels, None, "query_labels"), embedding=as_input(embedding)),
+    }
+    return Job("audit", parameters, inputs, audit.check, audit.compute, find_copies=not sample)

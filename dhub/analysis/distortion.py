@@ -1,0 +1,333 @@
+"""Distortion of one or several embeddings of the same points."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dhub.analysis import arguments, neighborhoods, ratio_measures, ratios
+from dhub.analysis.arguments import MAX_ROWS, as_input, positive_number, whole_number
+from dhub.analysis.given import check_distance_matrix
+from dhub.analysis.graphs import Graphs
+from dhub.analysis.hubness import id_of
+from dhub.engine.job import Input, Job
+from dhub.engine.plan import Blocks
+from dhub.engine.session import Session
+from dhub.engine.survey import Data
+from dhub.errors import InputError
+from dhub.folds.ratios import State, Wanted, merge_totals
+from dhub.kernels.ratios import FIRST, PAIRS, PLAIN_FIRST, SECOND, WEIGHT
+from dhub.metrics.metric import Metric, resolve
+from dhub.stats.sampling import estimate_sigma
+from dhub.storage.blobs import Table
+from dhub.storage.inputs import Dataset
+from dhub.storage.results import Part
+from dhub.storage.subset import Subset
+
+DEFAULT_K = 5
+_BY_RANK = ("trustworthiness", "continuity")
+_SCALARS = ("sigma", "worst_case", "average", "normalized_average", "lq", "epsilon", "k_local", "stress")
+_DETAILS = ("point_sigma", "histogram", "extremes")
+MEASURES = (*_SCALARS, "scale_normalized_stress", *_BY_RANK, *_DETAILS)
+_SAMPLED = ("sigma", "average")
+#: Up to this many pairs the ratios themselves are kept, which makes ε-distortion exact.
+LISTED_PAIRS = 100_000
+_WORST_POINTS, _POINT_BYTES = 10, 64
+
+
+def embedding_metric_of(base: Metric, metric: Any, p: Any) -> Metric:
+    """X's own metric unless one is given; Euclidean where X is a distance matrix."""
+    inherits = metric is None and p is None and base.name != "precomputed"
+    return base if inherits else resolve(metric, p, "embedding_")
+
+
+@dataclass(frozen=True)
+class Request:
+    metric: Metric
+    embedding_metric: Metric
+    measures: tuple[str, ...]
+    q: float
+    epsilon: float
+    k: int
+    sample: int | None
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        metric: Metric,
+        embedding_metric: Metric,
+        measures: Any = None,
+        q: Any = 2,
+        epsilon: Any = 0.1,
+        k: Any = DEFAULT_K,
+        sample: Any = None,
+        seed: Any = 0,
+    ) -> Request:
+        if "dot" in (metric.name, embedding_metric.name):
+            raise InputError("Distortion needs distances, and dot is not one. Use cosine or euclidean.")
+        sample = None if sample is None else whole_number("sample", sample, 2, MAX_ROWS)
+        usual = _SAMPLED if sample else [name for name in MEASURES if name not in _BY_RANK]
+        asked = usual if measures is None else arguments.several_of("measures", measures, MEASURES)
+        if not asked or (sample and not set(asked) <= set(_SAMPLED)):
+            raise InputError(
+                f"measures must name some of {', '.join(_SAMPLED if sample else MEASURES)}, not {measures!r}."
+            )
+        numbers = positive_number("q", q), positive_number("epsilon", epsilon, 1), whole_number("k", k)
+        return cls(metric, embedding_metric, tuple(asked), *numbers, sample, whole_number("seed", seed, 0, 2**63 - 1))
+
+    def asks(self, *names: str) -> bool:
+        return any(name in self.measures for name in names)
+
+    def check(self, original: Dataset, embeddings: Mapping[str, Dataset], weights: np.ndarray | None = None) -> None:
+        arguments.check_matrix(self.metric, original)
+        n = original.source.shape[0]
+        for name, embedding in embeddings.items():
+            arguments.check_matrix(self.embedding_metric, embedding)
+            if (rows := embedding.source.shape[0]) != n:
+                raise InputError(
+                    f"X has {n:,} rows and {name} has {rows:,}; row i of one must embed row i of the other."
+                )
+        if weights is not None:
+            if weights.dtype == object:
+                raise InputError("The weights must be numbers, not text.")
+            if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+                raise InputError(f"Weights must be finite and not negative, and row {bad[0]} has {weights[bad[0]]}.")
+            n = int(np.count_nonzero(weights))
+        points = f"{n:,} points" + (" of positive weight" if weights is not None else "")
+        if n < 2:
+            raise InputError(f"Distortion needs at least 2 points, and there are {points}.")
+        if self.asks("k_local") and self.k >= n:
+            raise InputError(f"k={self.k} must be below the {points}. Lower k, or leave k_local out of measures.")
+        if self.asks(*_BY_RANK) and self.k >= n / 2:
+            raise InputError(f"Trustworthiness and continuity need k < n/2, and k={self.k} with {points}.")
+
+    def wanted(self, pivot: float, canonical: bool, n: int) -> Wanted:
+        distribution = "values" if n * (n - 1) // 2 <= LISTED_PAIRS else "bins"
+        return Wanted(
+            pivot,
+            canonical,
+            columns=bool(self.sample) or self.asks("point_sigma"),
+            extremes=self.asks("worst_case", "normalized_average", "extremes"),
+            stress=self.asks("stress", "scale_normalized_stress"),
+            q=self.q if self.asks("lq") and self.q not in (1, 2) else 0,
+            distribution=distribution if self.asks("epsilon", "histogram") else None,
+        )
+
+
+def _from_all_pairs(
+    request: Request,
+    session: Session,
+    table: Table,
+    plane: int,
+    wanted: Wanted,
+    weights: np.ndarray | None,
+    name: str,
+) -> Part:
+    totals: State = {}
+    sums, points = np.zeros(5), []
+    for blob, block in zip(table.names, Blocks(table.rows, table.step), strict=True):
+        state = session.load(blob, f"{plane}/")
+        totals, rows = merge_totals(totals, state, wanted.q), state["row_sums"]
+        if wanted.columns:
+            points.append((rows + state["column_sums"])[:, : SECOND + 1].copy())
+        if weights is not None:
+            rows[:, : SECOND + 1] *= weights[block.start : block.stop, None]
+        sums += rows.sum(axis=0)
+    skipped, collapsed = totals["counts"]
+    mean = ratio_measures.plain_mean(sums, collapsed, name)
+    found = ratio_measures.measures(totals, sums, mean, wanted, request.q, request.epsilon)
+    kept = {*request.measures, *(("most_stretched", "most_shrunk") if wanted.extremes else ())}
+    counts = {"n_pairs": int(sums[PAIRS]), "n_skipped_pairs": skipped, "n_collapsed_pairs": collapsed}
+    arrays = {"point_sigma": np.concatenate([ratio_measures.spread(part, mean) for part in points])} if points else {}
+    return Part(counts | {key: value for key, value in found.items() if key in kept}, dict(arrays))
+
+
+def _from_sample(
+    session: Session,
+    table: Table,
+    plane: int,
+    pivot: float,
+    weights: np.ndarray | None,
+    picked: np.ndarray,
+    name: str,
+) -> Part:
+    def ordered(sums: np.ndarray, rows: Any) -> np.ndarray:
+        own = 1 if weights is None else weights[rows]
+        return np.array([sums[:, PAIRS], sums[:, PLAIN_FIRST], *(own * sums[:, [WEIGHT, FIRST, SECOND]].T)])
+
+    rows, counts = (
+        sum(session.load(blob, f"{plane}/{key}")[""] for blob in table.names) for key in ("row_sums", "counts")
+    )
+    ratio_measures.plain_mean(np.sum(rows, axis=0), np.asarray(counts)[1], name)
+    blocks = zip(table.names, Blocks(table.rows, table.step), strict=True)
+    columns = (ordered(session.load(blob, f"{plane}/column_sums")[""], slice(b.start, b.stop)) for blob, b in blocks)
+    found = estimate_sigma(*ordered(np.asarray(rows), picked), pivot=1.0, n=table.rows, columns=columns)
+    found |= {
+        "average": pivot * found["average"],
+        "average_interval": [pivot * end for end in found["average_interval"]],
+    }
+    return Part(found | {"sample": len(picked)})
+
+
+def _from_ratios(
+    request: Request, original: Graphs, embedded: Sequence[Graphs], weights: np.ndarray | None
+) -> list[Part]:
+    session, n = original.session, original.corpus.n
+    spaces = [(original.space(request.metric), original.corpus.source)]
+    spaces += [(graphs.space(request.embedding_metric), graphs.corpus.source) for graphs in embedded]
+    wanted = [request.wanted(*found, n) for found in ratios.pilot(spaces)]
+    names = [graphs.corpus.source.name.replace("the array", "the embedding") for graphs in embedded]
+    if request.sample:
+        picked = np.sort(np.random.default_rng(request.seed).choice(n, min(request.sample, n), replace=False))
+        table = ratios.from_sample(session, spaces, wanted, weights, picked)
+        return [
+            _from_sample(session, table, at, wanted[at].pivot, weights, picked, name) for at, name in enumerate(names)
+        ]
+    session.need_on_driver(n * _POINT_BYTES * request.asks("point_sigma"), f"the σ of {n:,} points")
+    table = ratios.all_pairs(session, spaces, wanted, weights)
+    return [_from_all_pairs(request, session, table, at, wanted[at], weights, name) for at, name in enumerate(names)]
+
+
+def measure(request: Request, original: Graphs, embedded: Sequence[Graphs], weights: np.ndarray | None) -> list[Part]:
+    """`weights` must be positive. The ratios of all embeddings come from one pass over X's distances."""
+    session, (metric, embedding_metric), k = (
+        original.session,
+        (request.metric, request.embedding_metric),
+        request.k,
+    )
+    for graphs, own in [(original, metric), *((graphs, embedding_metric) for graphs in embedded)]:
+        if own.name == "precomputed":
+            check_distance_matrix(session, graphs.corpus, graphs.corpus, "Distortion")
+    sweeps = set(request.measures) - {"k_local", *_BY_RANK}
+    parts = _from_ratios(request, original, embedded, weights) if sweeps else [Part({}) for _ in embedded]
+    for part, graphs in zip(parts, embedded, strict=True):
+        image = graphs.space(embedding_metric), graphs.corpus
+        part.summary |= {"n": original.corpus.n, "d": graphs.corpus.source.shape[1]}
+        if request.asks("k_local"):
+            part.summary["k_local"] = neighborhoods.k_local(session, original.by_index(metric, k), *image)
+        if request.asks("continuity"):
+            part.summary["continuity"] = neighborhoods.trustworthiness(session, original.by_index(metric, k), *image)
+        if request.asks("trustworthiness"):
+            lists, source = graphs.by_index(embedding_metric, k), (original.space(metric), original.corpus)
+            part.summary["trustworthiness"] = neighborhoods.trustworthiness(session, lists, *source)
+        _name_points(part, original.corpus.ids)
+    return parts
+
+
+def _name_points(part: Part, ids: np.ndarray | None) -> None:
+    for pair in (*part.summary.get("most_stretched", ()), *part.summary.get("most_shrunk", ())):
+        pair["ids"] = [id_of(ids, row) for row in pair["rows"]]
+    if isinstance(sigmas := part.arrays.get("point_sigma"), np.ndarray):
+        worst = np.argsort(-sigmas, kind="stable")[:_WORST_POINTS].tolist()
+        part.summary["worst_points"] = [{"row": row, "id": id_of(ids, row), "sigma": sigmas[row]} for row in worst]
+
+
+def _restore_rows(part: Part, kept: np.ndarray, n: int) -> None:
+    """Number the points as in the input, which had some of weight 0."""
+    for pair in (*part.summary.get("most_stretched", ()), *part.summary.get("most_shrunk", ())):
+        pair["rows"] = kept[pair["rows"]]
+    for point in part.summary.get("worst_points", ()):
+        point["row"] = kept[point["row"]]
+    if "point_sigma" in part.arrays:
+        sigmas = np.full(n, np.nan)
+        sigmas[kept] = part.arrays["point_sigma"]
+        part.arrays["point_sigma"] = sigmas
+
+
+def _only(data: Data, kept: np.ndarray, metric: Metric) -> Data:
+    if len(kept) == data.n:
+        return data
+    source = Subset(data.source, kept, kept if metric.name == "precomputed" else None)
+    return replace(data, source=source, ids=None if data.ids is None else data.ids[kept])
+
+
+def _named(Y: Any) -> dict[str, Any] | None:
+    """Several embeddings by name, or None if Y is one: a list of numbers or of rows is an array."""
+    if isinstance(Y, Mapping):
+        named = {str(name): value for name, value in Y.items()}
+        if not named or len(named) < len(Y):
+            raise InputError("Y must hold at least one embedding, each under a name of its own.")
+        return named
+
+    def is_matrix(item: Any) -> bool:
+        nested = isinstance(item, list | tuple) and len(item) > 0 and isinstance(item[0], list | tuple)
+        return (
+            nested
+            or isinstance(item, str | Input)
+            or hasattr(item, "__fspath__")
+            or len(getattr(item, "shape", ())) == 2
+        )
+
+    if isinstance(Y, list | tuple) and Y and all(map(is_matrix, Y)):
+        return {str(at): item for at, item in enumerate(Y)}
+    return None
+
+
+def distortion_job(
+    X: Any,
+    Y: Any,
+    *,
+    weights: Any,
+    metric: Any,
+    p: Any,
+    embedding_metric: Any,
+    embedding_p: Any,
+    ids: Any,
+    **options: Any,
+) -> Job:
+    base, named = resolve(metric, p), _named(Y)
+    request = Request.of(base, embedding_metric_of(base, embedding_metric, embedding_p), **options)
+    embeddings = {"Y": Y} if named is None else {f"Y{at}": value for at, value in enumerate(named.values())}
+
+    def check(datasets: Mapping[str, Dataset]) -> None:
+        shown = ["Y"] if named is None else [f"embedding {name}" for name in named]
+        given = {name: datasets[role] for name, role in zip(shown, embeddings, strict=True)}
+        request.check(datasets["X"], given, None if weights is None else datasets["X"].labels)
+
+    def compute(session: Session, data: Mapping[str, Data]) -> Part:
+        original, given = data["X"], None if weights is None else np.asarray(data["X"].labels, np.float64)
+        kept = np.arange(0) if given is None else np.flatnonzero(given)
+        spaces = [(original, base), *((data[role], request.embedding_metric) for role in embeddings)]
+        graphs = [
+            Graphs(session, {"X": each if given is None else _only(each, kept, own)}, request.k) for each, own in spaces
+        ]
+        parts = measure(request, graphs[0], graphs[1:], None if given is None else given[kept] / given.max())
+        for part in parts if given is not None else ():
+            _restore_rows(part, kept, original.n)
+        return (parts[0] if named is None else _ranked(request, list(named), parts)).with_ids(original.ids)
+
+    parameters = {
+        **base.to_dict(),
+        **{f"embedding_{key}": value for key, value in request.embedding_metric.to_dict().items()},
+    }
+    parameters |= {key: getattr(request, key) for key in ("measures", "q", "epsilon", "k", "sample", "seed")}
+    parameters |= {"weighted": weights is not None, "names": named and list(named)}
+    inputs = {
+        "X": as_input(X, weights, ids, "weights"),
+        **{role: as_input(value) for role, value in embeddings.items()},
+    }
+    return Job("distortion" if named is None else "distortions", parameters, inputs, check, compute)
+
+
+def _ranked(request: Request, names: list[str], parts: list[Part]) -> Part:
+    """Best first, by σ if it was asked for, else by the first measure that is a number."""
+    by = next((name for name in ("sigma", *request.measures) if request.asks(name) and name not in _DETAILS), None)
+
+    def loss(at: int) -> float:
+        value = parts[at].summary.get(str(by))
+        return np.inf if value is None else -value if by in _BY_RANK else value
+
+    table = Part(
+        {
+            "ranked_by": by,
+            "names": names,
+            "ranking": [names[at] for at in sorted(range(len(names)), key=loss)],
+        }
+    )
+    for at, part in enumerate(parts):
+        table.include(f"Y{at}", part)
+    return table

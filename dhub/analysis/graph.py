@@ -1,0 +1,61 @@
+"""Finished neighbour lists, as the analyses pass them around."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dhub.errors import InputError
+from dhub.folds.rescaling import reported
+from dhub.storage.blobs import Column, Table
+
+
+@dataclass(frozen=True)
+class Graph:
+    table: Table
+    plane: int
+    #: Neighbours in view, and stored. One more than k is stored where it exists, to tell a tie at place k.
+    k: int
+    width: int
+    n_corpus: int
+    self_join: bool
+    reduction: str | None = None
+
+    @property
+    def n_queries(self) -> int:
+        return self.table.rows
+
+    def first(self, k: int) -> Graph:
+        return replace(self, k=k)
+
+    @property
+    def indices(self) -> Column:
+        return Column(self.table, f"{self.plane}/indices", self.k, np.int64)
+
+    @property
+    def distances(self) -> Column:
+        return _Distances(self)
+
+    @property
+    def ranked(self) -> Column:
+        """The values that the lists are ordered by, with the runner-up's."""
+        return _Finite(self.table, f"{self.plane}/values", min(self.k + 1, self.width))
+
+
+class _Finite(Column):
+    def read(self, start: int, stop: int) -> np.ndarray:
+        values = super().read(start, stop)
+        if not np.isfinite(values).all():
+            row = start + int(np.argwhere(~np.isfinite(values))[0, 0])
+            raise InputError(f"The distances of row {row} overflow float64. Rescale the data, or use a larger p.")
+        return values
+
+
+class _Distances(_Finite):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph.table, f"{graph.plane}/values", graph.k)
+        self._reduction, self._n = graph.reduction, graph.n_corpus
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return reported(self._reduction, super().read(start, stop), self._n)

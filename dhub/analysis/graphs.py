@@ -1,0 +1,125 @@
+"""All the neighbour graphs of one job, each computed once however many parts ask for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from dhub.analysis import mutual, scales
+from dhub.analysis.given import check_distance_matrix
+from dhub.analysis.graph import Graph
+from dhub.analysis.moments import distance_moments
+from dhub.analysis.search import Side, search
+from dhub.engine.session import Session, stage_name
+from dhub.engine.space import Space
+from dhub.engine.survey import Data
+from dhub.folds.lists import Ranking
+from dhub.metrics.metric import Metric
+from dhub.storage.source import Source
+
+
+class Graphs:
+    """`longest` is the largest k that any part will ask for, so that shorter lists are cut from one sweep."""
+
+    def __init__(
+        self, session: Session, data: Mapping[str, Data], longest: int, ties: str = "nearest", seed: int = 0
+    ) -> None:
+        self.session, self.corpus = session, data["X"]
+        self.queries, self.reference = data.get("queries", self.corpus), data.get("reference", self.corpus)
+        self._longest, self._ties, self._seed = longest, ties, seed
+        self._graphs: dict[tuple, Graph] = {}
+        self._spaces: dict[Metric, Space] = {}
+
+    def space(self, metric: Metric) -> Space:
+        if metric not in self._spaces:
+            inputs = {data.role: data for data in (self.corpus, self.queries, self.reference)}.values()
+            for data in inputs:
+                if metric.name == "cosine" and data.zero_rows:
+                    self.session.warn(
+                        f"{data.source.name} has {data.zero_rows:,} zero vector(s), "
+                        "which are at cosine distance 1 from everything."
+                    )
+            self._spaces[metric] = Space.of(metric, *inputs)
+        return self._spaces[metric]
+
+    def _ranking(self, k: int, rows: Data, among: Data) -> Ranking:
+        self_join = rows is among
+        return Ranking(min(k + 1, among.n - self_join), self._ties, self._seed, self_join)
+
+    def plain(
+        self, metrics: Sequence[Metric], k: int, rows: Data | None = None, among: Data | None = None
+    ) -> list[Graph]:
+        """One graph per metric, from a single pass for all that are new."""
+        rows, among = rows or self.queries, among or self.corpus
+        keys = {metric: (metric, rows.role, among.role) for metric in metrics}
+        if new := [metric for metric, key in keys.items() if key not in self._graphs or self._graphs[key].k < k]:
+            longest = max(k, self._longest)
+            ranking, columns = self._ranking(longest, rows, among), Side(among.source)
+            name = stage_name("knn", new, rows.role, among.role, ranking)
+            title = f"Neighbours ({new[0].label if len(new) == 1 else f'{len(new)} norms'})"
+            side = columns if rows is among else Side(rows.source)
+            table = search(self.session, name, title, self.space(new[0]), new, side, columns, ranking)
+            for plane, metric in enumerate(new):
+                self._graphs[keys[metric]] = Graph(table, plane, longest, ranking.k, among.n, rows is among)
+        return [self._graphs[keys[metric]].first(k) for metric in metrics]
+
+    def by_index(self, metric: Metric, k: int) -> Graph:
+        """Lists whose ties go to the lower index, whatever the job's own rule."""
+        if self._ties != "random":
+            return self.get(metric, k)
+        return Graphs(self.session, {"X": self.corpus}, k).get(metric, k)
+
+    def sampled(self, metric: Metric, k: int, picked: np.ndarray) -> Graph:
+        """The self-join's lists for some of its rows."""
+        corpus, ranking = self.corpus, self._ranking(k, self.corpus, self.corpus)
+        sides = Side(corpus.source, picked=picked), Side(corpus.source)
+        name = stage_name("sample", corpus.role)
+        table = search(self.session, name, "Neighbours of the sample", self.space(metric), [metric], *sides, ranking)
+        return Graph(table, 0, k, ranking.k, corpus.n, True)
+
+    def get(self, metric: Metric, k: int, reduction: str | None = None, reduction_k: int = 10) -> Graph:
+        if reduction is None:
+            return self.plain([metric], k)[0]
+        space, queries, corpus = self.space(metric), self.queries, self.corpus
+        ranking = self._ranking(k, queries, corpus)
+        name = stage_name(reduction, metric, reduction_k, ranking)
+        self.check_given(metric, reduction)
+        if reduction == "mp":
+            table = mutual.search(self.session, name, space, queries, corpus, ranking)
+        else:
+            mine, theirs = self.statistics(metric, reduction, reduction_k)
+            columns = Side(corpus.source, theirs)
+            rows = columns if mine is theirs else Side(queries.source, mine)
+            table = search(
+                self.session,
+                name,
+                f"Neighbours ({reduction})",
+                space,
+                [metric],
+                rows,
+                columns,
+                ranking,
+                reduction,
+            )
+        return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, reduction)
+
+    def check_given(self, metric: Metric, reduction: str) -> None:
+        if metric.name == "precomputed" and reduction != "csls":
+            check_distance_matrix(self.session, self.corpus, self.queries, f"reduction={reduction!r}")
+
+    def statistics(self, metric: Metric, reduction: str, q: int) -> tuple[Source, Source]:
+        """Per-point statistics of the queries and of the corpus: one object if they are the same."""
+        sides = [(self.queries, self.corpus), (self.corpus, self.reference)]
+        found = {}
+        for rows, among in sides:
+            if (rows.role, among.role) not in found:
+                name = stage_name("scales", metric, reduction, q, rows.role, among.role)
+                if reduction == "mp_gauss":
+                    table = distance_moments(self.session, name, self.space(metric), rows, among)
+                else:
+                    graph = self.plain([metric], q, rows, among)[0]
+                    table = scales.from_graph(self.session, name, reduction, self.space(metric), graph, rows, among)
+                found[rows.role, among.role] = table
+        sources = scales.without_zeros(self.session, reduction, q, list(found.values()))
+        return sources[0], sources[-1]

@@ -1,0 +1,154 @@
+"""Counts over neighbour lists, summed across tasks: occurrences, ties, votes and reverse edges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dhub.analysis.graph import Graph
+from dhub.engine import plan
+from dhub.engine.session import Session
+from dhub.engine.survey import Data
+from dhub.engine.tasks import Task
+from dhub.errors import InputError
+from dhub.stats.significance import majority_vote
+from dhub.storage.blobs import Blobs
+from dhub.storage.source import Source
+from dhub.storage.subset import take
+
+_EDGE_BYTES = 80
+_POINT_BYTES = 48
+_POINTERS = 5
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Labels as small integers, kept in a blob so that they do not travel with every task."""
+
+    blobs: Blobs
+
+    @classmethod
+    def of(cls, session: Session, labels: np.ndarray, query_labels: np.ndarray) -> Classes:
+        def encode() -> dict[str, np.ndarray]:
+            both = [labels] if query_labels is labels else [labels, query_labels]
+            if len({part.dtype == object for part in both}) > 1:
+                raise InputError("Of labels and query_labels, one is text and the other numbers.")
+            joined = np.concatenate(both)
+            if joined.dtype == object:
+                known: dict[str, int] = {}
+                codes = np.fromiter((known.setdefault(label, len(known)) for label in joined), np.int32, len(joined))
+            else:
+                codes = np.unique(joined, return_inverse=True)[1].astype(np.int32)
+            return {"corpus": codes[: len(labels)], "queries": codes[-len(query_labels) :]}
+
+        session.remember("classes", encode)
+        return cls(session.blobs)
+
+    @classmethod
+    def of_data(cls, session: Session, corpus: Data, queries: Data) -> Classes | None:
+        if corpus.labels is not None and queries.labels is None:
+            session.warn("The labels go unused, because the queries have none (query_labels).")
+        if corpus.labels is None or queries.labels is None:
+            return None
+        return cls.of(session, corpus.labels, queries.labels)
+
+    def load(self, rows: range) -> tuple[np.ndarray, np.ndarray]:
+        codes = self.blobs.load("classes")
+        return codes["corpus"], codes["queries"][rows.start : rows.stop]
+
+
+def _spans(session: Session, lists: Source, fixed_bytes: int = 0) -> plan.Blocks:
+    resources, (rows, k) = session.resources, lists.shape
+    most = plan.rows_that_fit(resources, resources.task_bytes, (k + 1) * _EDGE_BYTES, fixed_bytes)
+    return plan.split(rows, max(rows / most, plan.task_count(rows * k * 1e-7, resources.slots) / 2))
+
+
+def over_rows(session: Session, lists: Source, call: Any, fixed_bytes: int = 0) -> list[Any]:
+    """`call(rows)` for spans of the lists, in order. Its results must be small."""
+    found: dict[int, Any] = {}
+    session.gather(
+        (Task(partial(call, rows), tag=rows.start) for rows in _spans(session, lists, fixed_bytes)),
+        found.__setitem__,
+    )
+    return [found[start] for start in sorted(found)]
+
+
+def _occurrences(lists: Source, classes: Classes | None, rows: range) -> list[tuple[np.ndarray, np.ndarray]]:
+    indices = take(lists, rows)
+    masks = [indices >= 0]
+    if classes:
+        corpus, own = classes.load(rows)
+        masks.append(masks[0] & (corpus[indices] != own[:, None]))
+    return [np.unique(indices[mask], return_counts=True) for mask in masks]
+
+
+def occurrences(session: Session, lists: Source, n: int, classes: Classes | None) -> list[np.ndarray]:
+    """N, and with classes the bad occurrences."""
+    session.need_on_driver(n * _POINT_BYTES, f"the k-occurrences of {n:,} points")
+    totals = [np.zeros(n, np.int64) for _ in range(2 if classes else 1)]
+
+    def add(_: None, found: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        for total, (points, counts) in zip(totals, found, strict=True):
+            total[points] += counts
+
+    spans = _spans(session, lists, 8 * n * bool(classes))
+    session.gather((Task(partial(_occurrences, lists, classes, rows)) for rows in spans), add)
+    return totals
+
+
+def _votes(lists: Source, classes: Classes, rows: range) -> np.ndarray:
+    corpus, own = classes.load(rows)
+    return majority_vote(corpus[take(lists, rows)]) == own
+
+
+def correct_votes(session: Session, graph: Graph, classes: Classes) -> np.ndarray:
+    """Whether each row's neighbours vote for its own class."""
+    return np.concatenate(
+        over_rows(session, graph.indices, partial(_votes, graph.indices, classes), 8 * graph.n_corpus)
+    )
+
+
+def _ties(graph: Graph, hubs: Sequence[int], rows: range) -> np.ndarray:
+    values = take(graph.ranked, rows)
+    tied = values[:, : graph.k] == values[:, -1:] if values.shape[1] > graph.k else np.zeros(values.shape, bool)
+    winners = take(graph.indices, rows)[tied] if len(hubs) else np.empty(0)
+    return np.array([tied[:, -1].sum(), *((winners == hub).sum() for hub in hubs)])
+
+
+def ties(session: Session, graph: Graph, hubs: Sequence[int] = ()) -> tuple[float, list[int]]:
+    """The share of rows tied at place k, and how many of its lists each hub owes to such a tie."""
+    total = np.sum(over_rows(session, graph.indices, partial(_ties, graph, hubs)), axis=0)
+    return float(total[0] / graph.n_queries), total[1:].tolist()
+
+
+def _reverse_edges(lists: Source, spans: plan.Blocks, rows: range) -> int:
+    n, mine, found = lists.shape[0], take(lists, rows), 0
+    for others in spans:
+        theirs = mine if others == rows else take(lists, others)
+        edges = (np.sort(theirs, axis=1) + np.arange(len(others))[:, None] * (n + 1)).reshape(-1)
+        source, place = np.nonzero((mine >= others.start) & (mine < others.stop))
+        wanted = np.sort((mine[source, place] - others.start) * (n + 1) + source + rows.start)
+        found += int((edges[np.minimum(np.searchsorted(edges, wanted), len(edges) - 1)] == wanted).sum())
+    return found
+
+
+def reverse_edges(session: Session, lists: Source) -> int:
+    return sum(over_rows(session, lists, partial(_reverse_edges, lists, _spans(session, lists))))
+
+
+def _pointers(lists: Source, hubs: Sequence[int], rows: range) -> list[list[tuple[int, int]]]:
+    indices = take(lists, rows)
+    places, sources = np.nonzero(np.isin(indices, hubs).T)
+    targets = indices[sources, places]
+    picks = (np.flatnonzero(targets == hub)[:_POINTERS] for hub in hubs)
+    return [list(zip(places[at].tolist(), (sources[at] + rows.start).tolist(), strict=True)) for at in picks]
+
+
+def pointers(session: Session, lists: Source, hubs: Sequence[int]) -> list[list[int]]:
+    """For each hub, a few of the rows that rank it highest."""
+    parts = over_rows(session, lists, partial(_pointers, lists, hubs)) if hubs else []
+    return [[row for _, row in sorted(p for part in parts for p in part[at])[:_POINTERS]] for at in range(len(hubs))]

@@ -1,0 +1,44 @@
+"""The cluster that a command starts or joins."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from dhub.errors import ClusterError, InputError
+from dhub.storage.locations import redact
+
+
+@contextlib.contextmanager
+def client_for(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    if workers and scheduler:
+        raise InputError("Give either --workers or --scheduler, not both.")
+    if not workers and not scheduler:
+        yield None
+        return
+    from distributed import Client, LocalCluster
+
+    with contextlib.ExitStack() as stack:
+        if scheduler:
+            place = {"scheduler_file": scheduler} if os.path.isfile(scheduler) else {"address": scheduler}
+            try:
+                client = Client(**place)
+            except (OSError, ValueError, TypeError, RuntimeError) as error:
+                cause = " ".join(map(redact, str(error.__cause__ or error).split()))
+                raise ClusterError(f"Cannot reach the Dask scheduler at {redact(scheduler)}: {cause}") from None
+        else:
+            # dhub plans within --memory itself; a limit here would pause workers that are inside it.
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            client = Client(stack.enter_context(cluster))
+        yield stack.enter_context(client)

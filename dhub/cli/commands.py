@@ -1,0 +1,133 @@
+"""The commands and their own flags."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+from click import argument, option
+
+from dhub.cli import options
+from dhub.cli.options import CommaList
+from dhub.version import __version__
+
+
+def _run(name: str, flags: dict[str, Any]) -> None:
+    from dhub.cli.running import run
+
+    run(name, flags)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def dhub() -> None:
+    """Exact hubness and distortion audits of high-dimensional data, in bounded memory."""
+
+
+@dhub.command()
+@argument("data")
+@options.k(10, "The length of the neighbour lists.")
+@options.metric
+@options.labels
+@options.queries
+@option("--query-labels", metavar="FILE|COLUMN", help="A class for each query.")
+@option("--remedies", is_flag=True, help="Try other norms and secondary distances, and recommend one.")
+@options.second_input("embedding", "Also measure this embedding's distortion and hubness.")
+@options.embedding_metric
+@options.sample
+@options.ties
+@options.reading
+@options.running
+def audit(**flags: Any) -> None:
+    """Tell how hub-ridden DATA is, and which points are the hubs."""
+    _run("audit", flags)
+
+
+@dhub.command()
+@argument("data")
+@options.k(10, "The length of the neighbour lists.")
+@options.metric
+@options.queries
+@option("--reduction", metavar="NAME", help="A secondary distance: mp, ls, snn, mp_gauss, nicdm, csls or dsl.")
+@options.reduction_k
+@options.second_input("reference", "Take the corpus's scales against these rows.")
+@options.labels
+@options.ties
+@options.reading
+@options.running
+def knn(**flags: Any) -> None:
+    """Find the exact k nearest neighbours in DATA."""
+    _run("knn", flags)
+
+
+@dhub.command("select-p")
+@argument("data")
+@options.k(1, "The length of the lists whose hubness is compared.")
+@options.ps
+@option("--by", default="antihubs", metavar="WHAT", help="antihubs (default) or hubs.")
+@options.labels
+@options.vote_k
+@options.ties
+@options.reading
+@options.running
+def select_p(**flags: Any) -> None:
+    """Choose the ℓp norm under which DATA has least hubness."""
+    _run("select_p", flags)
+
+
+@dhub.command()
+@argument("data")
+@options.labels
+@options.vote_k
+@options.metric
+@options.ps
+@option("--reductions", type=CommaList(), default="mp,ls,snn", show_default=True, metavar="NAME,...")
+@options.reduction_k
+@option("--exact-test", is_flag=True, help="McNemar's exact binomial test.")
+@options.ties
+@options.reading
+@options.running
+def compare(**flags: Any) -> None:
+    """Compare norms and secondary distances by kNN accuracy."""
+    _run("compare", flags)
+
+
+@dhub.command()
+@argument("data")
+@argument("embeddings", nargs=-1, required=True)
+@option(
+    "--measures",
+    type=CommaList(),
+    metavar="NAME,...",
+    help="Default: all but trustworthiness and continuity.",
+)
+@option("--weights", metavar="FILE|COLUMN", help="How probable each point is.")
+@option("-q", default=2.0, show_default=True, help="The power of ℓq-distortion.")
+@option("--epsilon", default=0.1, show_default=True, help="The share of pairs that ε-distortion ignores.")
+@options.k(5, "Neighbours for k-local, trustworthiness and continuity.")
+@options.metric
+@options.embedding_metric
+@options.key_of("embedding")
+@options.sample
+@options.seed
+@options.reading
+@options.running
+def distortion(**flags: Any) -> None:
+    """Measure how much EMBEDDINGS distort the distances of DATA."""
+    _run("distortion", flags)
+
+
+@dhub.command()
+@argument("data")
+@argument("store", required=False)
+@option("--out", "-o", metavar="STORE", help="The same as STORE.")
+@options.labels
+@options.reading
+@options.overwrite
+@options.memory
+@options.as_json
+def convert(**flags: Any) -> None:
+    """Stream DATA into a well-chunked, checksummed zarr STORE."""
+    from dhub.cli.conversion import run
+
+    run(flags)

@@ -1,0 +1,58 @@
+"""The process around a command: its log, its signals and its exit status."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from dhub.cli.commands import dhub
+from dhub.errors import DhubError, DhubWarning
+
+log = logging.getLogger("dhub")
+
+
+class _Signalled(BaseException):
+    """Unlike KeyboardInterrupt, it passes through click."""
+
+
+def _stop(number: int, _: Any) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_DFL)  # a second signal ends the process at once
+    raise _Signalled(number)
+
+
+def _set_up_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    layout = "%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s"
+    handler.setFormatter(logging.Formatter(layout, "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    warnings.simplefilter("always", DhubWarning)
+    warnings.showwarning = lambda message, *_, **__: log.warning("Warning: %s", message)  # type: ignore[assignment]
+
+
+def main() -> None:
+    _set_up_output()
+    # dhub's own threads use every core, and idle BLAS pools would only cost memory and start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, _stop)
+    try:
+        dhub.main(prog_name="dhub")
+    except DhubError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except _Signalled as stop:
+        click.echo("Stopped. With --out, the same command resumes from its checkpoints.", err=True)
+        sys.exit(128 + stop.args[0])

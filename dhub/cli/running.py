@@ -1,0 +1,86 @@
+"""From a command's flags to a job, its run and its output."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any
+
+from dhub.analysis.audit import audit_job
+from dhub.analysis.comparison import compare_job
+from dhub.analysis.distortion import distortion_job
+from dhub.analysis.neighbors import knn_job
+from dhub.analysis.norms import select_p_job
+from dhub.cli.clusters import client_for
+from dhub.cli.output import emit
+from dhub.engine.budget import size
+from dhub.engine.estimate import estimate
+from dhub.engine.job import Input, Job, Settings, execute
+from dhub.engine.progress import clock
+from dhub.errors import InputError
+from dhub.results import from_store, text
+from dhub.storage.inputs import ReadOptions
+from dhub.storage.locations import redact
+
+_JOBS: dict[str, Callable[..., Job]] = {
+    "audit": audit_job,
+    "knn": knn_job,
+    "select_p": select_p_job,
+    "compare": compare_job,
+    "distortion": distortion_job,
+}
+log = logging.getLogger("dhub")
+
+
+def read_options(flags: dict[str, Any]) -> ReadOptions:
+    return ReadOptions(**{field.name: flags.pop(field.name) for field in fields(ReadOptions)})
+
+
+def _job(name: str, flags: dict[str, Any]) -> Job:
+    options = read_options(flags)
+    # Queries are read like the data, whose columns they share; an embedding has columns of its own.
+    alike, apart = replace(options, key=None), ReadOptions(decimal=options.decimal, encoding=options.encoding)
+    if name == "distortion":
+        paths, own = flags.pop("embeddings"), replace(apart, key=flags.pop("embedding_key"))
+        if len(set(paths)) < len(paths):
+            raise InputError("An embedding is named twice.")
+        flags["Y"] = Input(paths[0], own) if len(paths) == 1 else {redact(path): Input(path, own) for path in paths}
+    for role, inherited in (("queries", alike), ("reference", alike), ("embedding", apart)):
+        key = flags.pop(f"{role}_key", None)
+        if flags.get(role) is not None:
+            flags[role] = Input(flags[role], replace(inherited, key=key))
+        elif key is not None:
+            raise InputError(f"--{role}-key needs --{role}.")
+    return _JOBS[name](Input(flags.pop("data"), options), **flags)
+
+
+def _plan_text(plan: dict[str, Any]) -> str:
+    rows = [
+        (each["title"], f"{each['tasks']:,}", size(each["bytes_read"]), size(each["bytes_written"]))
+        for each in [*plan["passes"], plan | {"title": "in all"}]
+    ]
+    lines = [
+        *text.table(("pass", "tasks", "read", "written"), rows),
+        f"Memory: at most {size(plan['memory_per_worker'])} per worker, with {plan['threads']} threads in all.",
+        f"Estimated time: {clock(plan['estimated_seconds'])}, from a trial on {plan['calibration_rows']:,} rows here.",
+    ]
+    return "\n".join(lines)
+
+
+def run(name: str, flags: dict[str, Any]) -> None:
+    running = {key: flags.pop(key) for key in ("out", "overwrite", "memory", "scratch", "progress")}
+    workers, scheduler, dry_run, as_json = (flags.pop(key) for key in ("workers", "scheduler", "dry_run", "as_json"))
+    job = _job(name, flags)
+    with client_for(workers, scheduler) as client:
+        settings = Settings(**running, client=client, whole_process=True)
+        if dry_run:
+            plan = estimate(job, settings)
+            emit(_plan_text(plan), plan, as_json)
+            return
+        result = from_store(execute(job, settings))
+    emit(result, result.to_dict(), as_json)
+    if running["out"]:
+        log.info("The result is in %s.", redact(running["out"]))
+    elif name == "knn":
+        log.warning("The lists were not kept; add --out to keep them.")

@@ -1,0 +1,1 @@
+"""Plans and runs sweeps: the only layer that knows Dask's schedulers."""

@@ -1,0 +1,147 @@
+"""Run tasks on a Dask cluster, through a window that keeps the scheduler small."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import queue
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker
+
+from dhub.engine import budget
+from dhub.engine.tasks import Guard, Task, stop_tasks
+from dhub.errors import ClusterError
+from dhub.storage.inputs import files
+from dhub.storage.locations import is_local
+from dhub.version import __version__
+
+#: Tasks that the scheduler holds per worker thread.
+WINDOW_PER_SLOT = 4
+#: Dask gives up on a task after a few of its workers die, but pre-emption is not the task's fault.
+_RESUBMISSIONS = 2
+
+log = logging.getLogger("dhub")
+
+
+def _make_probe() -> Callable[[], tuple[str | None, int]]:
+    # A nested function travels by value, so it also runs where dhub is missing.
+    def probe() -> tuple[str | None, int]:
+        import psutil
+
+        try:
+            from dhub.version import __version__ as version
+        except ImportError:
+            version = None
+        return version, psutil.Process().memory_info().rss
+
+    return probe
+
+
+class ClusterRunner:
+    shared = True
+
+    def __init__(self, client: Client, memory: int | None, whole_process: bool) -> None:
+        if client.asynchronous or client.status != "running":
+            raise ClusterError("client must be a running, synchronous Dask client.")
+        self._client, self._guard, self._keys = client, Guard(os.urandom(8).hex()), count()
+        self._patience = parse_timedelta(dask.config.get("dhub.worker-timeout", "10m"))
+        self._attended, self._running = time.monotonic(), dict[Future, tuple[Task, int]]()
+        while not (workers := self._workers()):
+            time.sleep(0.2)
+        probes = client.run(_make_probe(), on_error="ignore")
+        if other := {str(version) for version, _ in probes.values()} - {__version__}:
+            found = " and ".join(sorted(other)).replace("None", "not installed")
+            raise ClusterError(f"The client has dhub {__version__}, and on some workers dhub is {found}.")
+        shares = []
+        for address, worker in workers.items():
+            limit = int((worker["memory_limit"] or 0) * budget.WORKER_SHARE)
+            allowed = min(memory or limit or budget.default_memory() // len(workers), limit or 2**62)
+            covers_process = whole_process or allowed == limit
+            resident = probes[address][1] if covers_process and address in probes else None
+            shares.append((budget.usable(allowed, resident) // worker["nthreads"], allowed))
+        driver = budget.for_threads(memory or budget.default_memory(), 1, whole_process)
+        self._slots = sum(worker["nthreads"] for worker in workers.values())
+        self.resources = budget.Resources(self._slots, *min(shares), driver.driver_bytes)
+
+    def _workers(self) -> dict[str, Any]:
+        """The workers now. A job without any would wait for ever."""
+        try:
+            workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+        except (OSError, AttributeError, RuntimeError, CancelledError) as error:
+            raise ClusterError("The connection to the Dask scheduler was lost.") from error
+        if workers:
+            self._attended = time.monotonic()
+            self._slots = sum(worker["nthreads"] for worker in workers.values())
+        elif time.monotonic() - self._attended > self._patience:
+            raise ClusterError(
+                f"The Dask scheduler has had no workers for {self._patience:g} s. Start some, or raise the "
+                "Dask setting dhub.worker-timeout."
+            )
+        return workers
+
+    def require(self, urls: Iterable[str]) -> None:
+        """Refuse now if a worker cannot see these, and later for any that joins."""
+        urls = list(urls)
+        if any(map(files.is_private, urls)):
+            raise ClusterError("Workers cannot see a memory:// location. Choose a shared one.")
+        paths = [files.locate(url)[1] for url in urls if is_local(url)]
+        self._guard = replace(self._guard, paths=(*self._guard.paths, *filter(os.path.exists, paths)))
+        for answer in self._client.run(self._guard.check, on_error="return").values():
+            if isinstance(answer, ClusterError):
+                raise answer
+
+    def run(self, tasks: Iterable[Task], receive: Callable[[Task, Any], None]) -> None:
+        pending, done = iter(tasks), queue.SimpleQueue[Future]()
+        self._attended = checked = time.monotonic()
+
+        def submit(task: Task, attempt: int) -> None:
+            key = f"dhub-{self._guard.token}{next(self._keys):x}"
+            future = self._client.submit(self._guard, task.call, key=key)
+            self._running[future] = task, attempt
+            future.add_done_callback(done.put)
+
+        while True:
+            while len(self._running) < WINDOW_PER_SLOT * self._slots and (task := next(pending, None)):
+                submit(task, 0)
+            if not self._running:
+                return
+            if time.monotonic() - checked > 1:
+                self._workers()
+                checked = time.monotonic()
+            try:
+                future = done.get(timeout=0.5)
+            except queue.Empty:
+                continue
+            task, attempt = self._running.pop(future)
+            try:
+                # If its worker died just now the task runs again, which must not block this loop.
+                result = future.result(timeout=2)
+            except TimeoutError:
+                self._running[future] = task, attempt
+                done.put(future)
+            except (KilledWorker, CancelledError) as error:
+                self._workers()
+                if attempt == _RESUBMISSIONS:
+                    raise ClusterError(
+                        "Workers keep dying on one task. If they run out of memory, lower --memory (memory=); "
+                        "their logs say why."
+                    ) from error
+                log.warning("A task lost its workers and is submitted again.")
+                submit(task, attempt + 1)
+            else:
+                receive(task, result)
+
+    def close(self) -> None:
+        if self._running and self._client.status == "running":
+            with contextlib.suppress(OSError, CancelledError):
+                self._client.cancel(list(self._running))
+                self._client.run(stop_tasks, self._guard.token, on_error="ignore", callback_timeout=3)

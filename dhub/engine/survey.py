@@ -1,0 +1,137 @@
+"""The first pass over an input: refuse what is not finite, and learn its range, content and copies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dhub.engine import plan
+from dhub.engine.session import Session
+from dhub.engine.tasks import Task
+from dhub.errors import InputError
+from dhub.folds.strips import check_stop
+from dhub.metrics.points import Groups, fingerprint
+from dhub.storage.inputs import Dataset
+from dhub.storage.source import Source
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 127, 2**19
+_BYTES_PER_SECOND = 1e9
+#: The hashes, and sorting them.
+_COPIES_BYTES_PER_ROW = 80
+
+
+@dataclass(frozen=True)
+class Data:
+    """A surveyed input."""
+
+    role: str
+    source: Source
+    labels: np.ndarray | None
+    ids: np.ndarray | None
+    magnitude: float
+    #: A few evenly spaced rows, dense, if they fit.
+    sample: np.ndarray
+    #: Of the values alone: the same for any format, chunking and number type.
+    digest: str
+    zero_rows: int
+    #: The groups of two or more equal rows, if they were asked for.
+    copies: Groups | None
+
+    @property
+    def n(self) -> int:
+        return self.source.shape[0]
+
+    def with_ids(self, ids: np.ndarray | None) -> Data:
+        return replace(self, ids=ids)
+
+
+def _survey_block(source: Source, block: range, sample_step: int, keep_hashes: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "magnitude": 0.0,
+        "digest": np.zeros(2, np.uint64),
+        "zeros": 0,
+        "hashes": [],
+        "sample": [],
+    }
+    for start, stop in _reads(source, block):
+        check_stop()
+        rows: Any = source.read(start, stop)
+        hashes, sizes = fingerprint(rows)
+        if not np.isfinite(sizes).all():
+            row = int(np.argmin(np.isfinite(sizes)))
+            values = rows[row] if source.nnz is None else rows[[row]].toarray()[0]
+            column = int(np.argmin(np.isfinite(values.astype(np.float64))))
+            return {"fault": (start + row, column, float(values[column]))}
+        places = np.arange(start, stop, dtype=np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (hashes ^ places) * np.uint64(0xBF58476D1CE4E5B9)
+        found["digest"] += (mixed ^ (mixed >> np.uint64(32))).sum(axis=0)
+        found["magnitude"] = max(found["magnitude"], sizes.max())
+        found["zeros"] += int((sizes == 0).sum())
+        found["hashes"] += [hashes] * keep_hashes
+        if sample_step:
+            picked = rows[-start % sample_step :: sample_step]
+            found["sample"].append((picked if source.nnz is None else picked.toarray()).astype(np.float64))
+    return found
+
+
+def _reads(source: Source, block: range) -> list[tuple[int, int]]:
+    """Spans, but never less than a chunk's rows where the overhead already pays for decoding them."""
+    if source.chunk_rows * row_bytes(source) > source.read_overhead:
+        return list(source.spans(block.start, block.stop))
+    cuts = sorted({start - start % source.chunk_rows for start, _ in source.spans(block.start, block.stop)})
+    return list(zip([block.start, *cuts[1:]], [*cuts[1:], block.stop], strict=True))
+
+
+def row_bytes(source: Source) -> int:
+    """The mean stored size of a row."""
+    if source.nnz is None:
+        return source.shape[1] * source.dtype.itemsize
+    return 8 + source.nnz * (source.dtype.itemsize + 4) // source.shape[0]
+
+
+def survey(session: Session, role: str, dataset: Dataset, find_copies: bool) -> Data:
+    source, (n, width) = dataset.source, dataset.source.shape
+    if find_copies:
+        session.need_on_driver(n * _COPIES_BYTES_PER_ROW, f"finding copies among {n:,} rows")
+    if source.read_overhead > session.resources.task_bytes:
+        raise session.resources.too_small(source.read_overhead, f"reading one chunk of {source.name}")
+    if missing := source.missing_chunks():
+        session.warn(f"{source.name} lacks {missing:,} of its chunks, which read as the store's fill value.")
+    # Reading is paid for at once, so even short tasks are worth splitting.
+    parts = plan.task_count(10 * n * row_bytes(source) / _BYTES_PER_SECOND, session.resources.slots)
+    blocks = plan.split(n, parts, session.resources.slots)
+    sampled = min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)
+    work = partial(_survey_block, source, sample_step=sampled and -(-n // sampled), keep_hashes=find_copies)
+    results: dict[int, dict[str, Any]] = {}
+
+    def receive(start: int, found: dict[str, Any]) -> None:
+        results[start] = found
+        # Waiting for the earlier blocks makes the error name the first bad row.
+        for block in blocks if any("fault" in each for each in results.values()) else ():
+            if block.start not in results:
+                return
+            if fault := results[block.start].get("fault"):
+                row, column, value = fault
+                value = "NaN" if value != value else value
+                raise InputError(f"{source.name} has {value} in row {row}, column {column} (counting from 0).")
+
+    with session.progress(f"Checking {role}", n) as bar:
+        session.gather((Task(partial(work, block), len(block), block.start) for block in blocks), receive, bar)
+    ordered = [results[block.start] for block in blocks]
+    copies = None
+    if find_copies:
+        copies = Groups.of(np.concatenate([part for found in ordered for part in found.pop("hashes")])).repeated()
+    return Data(
+        role,
+        source,
+        dataset.labels,
+        dataset.ids,
+        magnitude=float(max(found["magnitude"] for found in ordered)),
+        sample=np.concatenate([part for found in ordered for part in found["sample"]] or [np.empty((0, width))]),
+        digest=f"{n}x{width}:" + np.sum([found["digest"] for found in ordered], axis=0).tobytes().hex(),
+        zero_rows=sum(found["zeros"] for found in ordered),
+        copies=copies,
+    )

@@ -1,0 +1,110 @@
+"""What happens around every task, in whichever process runs it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import socket
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import tenacity
+
+from dhub.errors import ClusterError, DhubError, StorageError
+from dhub.folds import strips
+from dhub.storage.locations import redact
+from dhub.version import __version__
+
+ATTEMPTS, FIRST_WAIT_SECONDS = 6, 0.25
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_T = TypeVar("_T")
+_stops: defaultdict[str, threading.Event] = defaultdict(threading.Event)
+
+
+@dataclass(frozen=True)
+class Task:
+    call: Callable[[], Any]
+    #: Its share of the progress bar.
+    weight: float = 1
+    #: For the caller, who gets it back with the result.
+    tag: Any = None
+
+
+def _is_remote_failure(error: BaseException) -> bool:
+    """Object-store clients raise their own types for a dropped connection."""
+    return type(error).__module__.partition(".")[0] in ("botocore", "aiobotocore", "aiohttp")
+
+
+def _is_transient(error: BaseException) -> bool:
+    if _is_remote_failure(error):
+        return "Credential" not in type(error).__name__
+    lasting = DhubError, FileNotFoundError, PermissionError, NotADirectoryError, FileExistsError
+    return isinstance(error, OSError) and not isinstance(error, lasting) and error.errno not in (*_FULL, errno.EROFS)
+
+
+def explained(error: BaseException) -> BaseException:
+    """A storage failure as an error for the user; anything else as it is."""
+    if isinstance(error, DhubError) or not (isinstance(error, OSError) or _is_remote_failure(error)):
+        return error
+    place = f" ({redact(str(name))})" if (name := getattr(error, "filename", None)) else ""
+    if getattr(error, "errno", None) in _FULL:
+        return StorageError(f"The disk is full{place}. Free some space and run the same command again.")
+    cause = " ".join(map(redact, (getattr(error, "strerror", None) or str(error)).split()))
+    return StorageError(f"Storage failed{place}: {cause or type(error).__name__}.")
+
+
+def with_retries(call: Callable[[], _T]) -> _T:
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_transient),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(multiplier=FIRST_WAIT_SECONDS),
+        sleep=strips.current.stop.wait,
+        reraise=True,
+    )
+    try:
+        return retrying(call)
+    except Exception as error:
+        if (clear := explained(error)) is error:
+            raise
+        raise clear from None
+
+
+def stop_tasks(token: str) -> None:
+    _stops[token].set()
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Checked before each task, because workers may join at any time."""
+
+    token: str
+    #: Local paths that the job uses. zarr would read an invisible one as zeros.
+    paths: tuple[str, ...] = ()
+    version: str = __version__
+
+    def check(self) -> None:
+        if self.version != __version__:
+            raise ClusterError(
+                f"The worker on {socket.gethostname()} has dhub {__version__}, and the client has {self.version}. "
+                "Install the same version everywhere."
+            )
+        for path in self.paths:
+            if not os.path.exists(path):
+                raise ClusterError(
+                    f"The worker on {socket.gethostname()} cannot see {path}. Put the input, --out and --scratch "
+                    "(scratch=) on a file system or object store that all workers share."
+                )
+
+    def __call__(self, call: Callable[[], _T]) -> _T | None:
+        self.check()
+        before, strips.current.stop = strips.current.stop, _stops[self.token]
+        try:
+            strips.check_stop()
+            return with_retries(call)
+        except strips.Stopped:
+            return None
+        finally:
+            strips.current.stop = before

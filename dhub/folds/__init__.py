@@ -1,0 +1,1 @@
+"""What is kept from a sweep over two panels in memory. Nothing here knows Dask or storage."""

@@ -1,0 +1,120 @@
+"""The state of a distortion sweep, and how two such states merge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dhub.folds.strips import strips
+from dhub.kernels import ratios as kernel
+from dhub.kernels.memory import Struct, aligned
+from dhub.kernels.pair import PAIR, TILE, TILE_COLS
+from dhub.metrics.operands import padded
+from dhub.metrics.screens import Pairing
+
+State = dict[str, np.ndarray]
+_FIRST_PAGES = 24
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to keep for one embedding, beside the moments."""
+
+    #: A typical ratio.
+    pivot: float
+    #: Whether every pair is computed canonically, as a near-isometry needs.
+    canonical: bool
+    columns: bool = False
+    extremes: bool = False
+    stress: bool = False
+    #: The power to sum, if the moments do not give it.
+    q: float = 0
+    #: "bins", "values" for a small input, or None.
+    distribution: str | None = None
+
+
+def _start(wanted: Wanted, rows: int, columns: int, pages: int) -> dict[str, Any]:
+    fields: dict[str, Any] = {"canonical": wanted.canonical, "pivot": wanted.pivot, "q": wanted.q}
+    fields["row_sums"] = np.zeros((rows, 5))
+    if wanted.columns:
+        fields["column_sums"] = np.zeros((padded(columns) // TILE_COLS, 5, TILE_COLS))
+    if wanted.extremes:
+        fields["extremes"] = np.full((2, kernel.EXTREMES, 3), -np.inf)
+    if wanted.stress:
+        fields["stress"] = np.zeros(3)
+    if wanted.distribution == "values":
+        fields["listed"] = np.empty(rows * columns + 1)
+    elif wanted.distribution:
+        bins = np.zeros((pages, 2**kernel.BIN_BITS), np.int64)
+        fields |= {"pages": np.full(2048, -1), "bins": bins, "page_limit": pages}
+    return fields
+
+
+def _finish(fields: dict[str, Any], record: Any, columns: int) -> State:
+    state = {name: fields[name] for name in ("row_sums", "extremes", "stress") if name in fields}
+    state["counts"] = np.array([record["skipped"], record["collapsed"]])
+    state["powers"] = np.array([record["largest"], record["power_sum"]])
+    if "column_sums" in fields:
+        state["column_sums"] = fields["column_sums"].transpose(0, 2, 1).reshape(-1, 5)[:columns]
+    if "listed" in fields:
+        state["ratios"], state["tallies"] = np.unique(fields["listed"][: record["listed_count"]], return_counts=True)
+    if "bins" in fields:
+        exponents = np.flatnonzero(fields["pages"] >= 0)
+        bins = fields["bins"][fields["pages"][exponents] >> kernel.BIN_BITS]
+        page, place = np.nonzero(bins)
+        shift = 52 - kernel.BIN_BITS
+        lowest = (exponents[page] << 52) + (place << shift)
+        # A bin stands at its middle, but collapsed pairs stay at 0.
+        state["ratios"] = np.where(lowest > 0, lowest + (1 << shift - 1), 0).view(np.float64)
+        state["tallies"] = bins[page, place]
+    return state
+
+
+def fold_ratios(
+    source: Pairing,
+    images: Sequence[Pairing],
+    wanted: Sequence[Wanted],
+    row_numbers: np.ndarray,
+    first_column: int,
+    weights: Sequence[np.ndarray],
+    triangle: bool,
+) -> list[State]:
+    """One state per embedding. Its row and column sums are weighted by the other point of each pair."""
+    rows, columns, pages = source.left.count, source.right.count, _FIRST_PAGES
+    column_weights = np.append(weights[1], np.zeros(TILE_COLS))
+    numbering = {"row_numbers": row_numbers, "first_column": first_column, "triangle": triangle}
+    places = Struct(kernel.PLACES, numbering | {"row_weights": weights[0], "column_weights": column_weights})
+    pairs, buffer = np.array([image.records[0] for image in images], PAIR), aligned((3 * TILE,), np.float32)
+    while True:
+        fields = [_start(each, rows, columns, pages) for each in wanted]
+        states = Struct(kernel.RATIOS, *fields)
+        for start, stop in strips(columns):
+            kernel.sweep(source.records, pairs, states.array, places.array, start, stop, buffer)
+        if (used := int(states.array["pages_used"].max())) <= pages:
+            break
+        pages = used
+    return [_finish(*both, columns) for both in zip(fields, states.array, strict=True)]
+
+
+def merge_totals(first: State, second: State, q: float) -> State:
+    """Merge all that is not per point."""
+    if not first:
+        return {name: value for name, value in second.items() if not name.endswith("_sums")}
+    merged = {name: first[name] + second[name] for name in ("counts", "stress") if name in first}
+    largest, sums = np.transpose([first["powers"], second["powers"]])
+    top = largest.max()
+    merged["powers"] = np.array([top, sums @ (largest / top) ** q if top else 0])
+    if "extremes" in first:
+        ends = np.concatenate([first["extremes"], second["extremes"]], axis=1)
+        order = [np.lexsort((end[:, 2], end[:, 1], -end[:, 0]))[: kernel.EXTREMES] for end in ends]
+        merged["extremes"] = np.array([end[best] for end, best in zip(ends, order, strict=True)])
+    if "ratios" in first:
+        ratios = np.concatenate([first["ratios"], second["ratios"]])
+        order = np.argsort(ratios, kind="stable")
+        opens = np.flatnonzero(np.diff(ratios[order], prepend=-1))
+        tallies = np.concatenate([first["tallies"], second["tallies"]])[order]
+        merged |= {"ratios": ratios[order][opens], "tallies": np.add.reduceat(tallies, opens)}
+    return merged

@@ -1,0 +1,1 @@
+"""Compiled loops on plain memory. Nothing here knows Dask, zarr or files."""

@@ -1,0 +1,126 @@
+"""Records that point into NumPy arrays, and the intrinsics that compiled code reads them with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from dhub.kernels.compiler import LANES
+from dhub.kernels.vectors import F32, I64, Memory, Vec, splat
+
+#: Columns that one bit mask covers.
+MASK_BITS = 64
+
+
+def layout(words: str, reals: str = "", **nested: np.dtype) -> np.dtype:
+    """A record type of 64-bit integers or addresses, 64-bit floats and other records."""
+    fields: list[Any] = [(name, np.int64) for name in words.split()]
+    return np.dtype([*fields, *((name, np.float64) for name in reals.split()), *nested.items()], align=True)
+
+
+class Struct:
+    """Records for a kernel. An array given for a field is stored as its address and kept alive."""
+
+    def __init__(self, dtype: np.dtype, *records: dict[str, Any]) -> None:
+        self.array = np.zeros(len(records), dtype)
+        self._alive = records
+        for record, fields in zip(self.array, records, strict=True):
+            for name, value in fields.items():
+                if isinstance(value, np.ndarray):
+                    assert value.flags.c_contiguous, name
+                    value = value.ctypes.data
+                record[name] = value.array[0] if isinstance(value, Struct) else value
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, since a vector load that straddles two costs double."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def pointer_to(element: Any) -> Any:
+    @intrinsic
+    def cast(typing: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), emit
+
+    return cast
+
+
+floats, doubles, ints, longs = map(pointer_to, (types.float32, types.float64, types.int32, types.int64))
+
+
+@intrinsic
+def shift(typing: Any, pointer: Any, count: Any) -> Any:
+    return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call a callback with a tuple of arguments, which must have exactly its types."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [builder.extract_value(args[1], at) for at in range(len(arguments))]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arguments), emit
+
+
+def _mask_of(test: Any) -> Any:
+    @intrinsic
+    def mask(typing: Any, values: Any, others: Any, limit: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first, second = Memory(builder, args[0], F32), Memory(builder, args[1], F32)
+            bound, result = splat(builder, args[2], LANES), I64(0)
+            for at in range(0, MASK_BITS, LANES):
+                passed: Vec = test((first + at).load(LANES), (second + at).load(LANES), bound)
+                result = builder.or_(result, builder.shl(builder.zext(passed.bits(), I64), I64(at)))
+            return result
+
+        return types.int64(values, others, types.float32), emit
+
+    return mask
+
+
+# Each tests 64 float32 `values` against 64 `others` and one `limit`, and gives a bit per value.
+under_either = _mask_of(lambda values, others, limit: values.compare("<=", others.max(limit)))
+under_both = _mask_of(lambda values, others, limit: values.compare("<=", limit.min(others)))
+least_under = _mask_of(lambda values, others, limit: values.min(others).compare("<=", limit))
+sum_under = _mask_of(lambda values, others, limit: (values + others).compare("<=", limit))
+
+
+@intrinsic
+def outside(typing: Any, values: Any, low: Any, high: Any) -> Any:
+    """A bit for each of 64 values that is not strictly between the two, as NaN is not."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        line = Memory(builder, args[0], F32).load(MASK_BITS)
+        low, high = (splat(builder, bound, MASK_BITS) for bound in args[1:])
+        return builder.not_(line.compare(">", low).op("and_", line.compare("<", high)).bits())
+
+    return types.int64(values, types.float32, types.float32), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def count_bits(typing: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def bits_of(typing: Any, number: Any) -> Any:
+    return types.int64(types.float64), lambda context, builder, _, args: builder.bitcast(args[0], I64)

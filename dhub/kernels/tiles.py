@@ -1,0 +1,205 @@
+"""Register-blocked kernels that fill a tile with lower bounds, for dense rows.
+
+The left operand is row-major and is broadcast. The right is packed as [group][feature][column], so
+that one load serves a vector of pairs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has
+from dhub.kernels.memory import floats, shift
+from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, TILE_SIGNATURE
+from dhub.kernels.vectors import F32, F64, I8, I16, I32, I64, Memory, Vec, accumulate, constant, splat
+
+#: Sums restart after this many features, which keeps their rounding error from growing with the width.
+SUM_BLOCK = 128
+#: Planes of the kernel for p = 0.25, 0.5, ..., 4.
+GRID_PLANES = 16
+#: Relative error of `_any_power`, mostly the rounding of an exponent of up to 127.
+POWER_ERROR = 2.5e-5
+#: The integers that this CPU multiplies fastest, if that beats float32.
+INTEGER: Any = np.int8 if cpu_has("avx512vnni") or cpu_has("dotprod") else np.int16 if cpu_has("avx2") else None
+#: VNNI wants one operand unsigned, so the right one is stored plus this.
+INTEGER_BIAS = 128 if cpu_has("avx512vnni") else 0
+#: Per-row terms of the product kernels, in the order stored.
+OFFSET, STEP, RESIDUAL, NORM, BIAS = range(5)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    element: Any
+    rows: int
+    vectors: int
+    #: (totals, x, y, p, one) -> totals
+    add: Callable[..., list[Vec]]
+    planes: int = 1
+    product: bool = False
+    join: Callable[[Vec, Vec], Vec] = Vec.__add__
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * LANES
+
+
+def _integer_dot(total: Vec, x: Vec, y: Vec) -> Vec:
+    if cpu_has("avx512vnni"):
+        return total.call("llvm.x86.avx512.vpdpbusd.512", y, x)
+    if cpu_has("dotprod"):
+        return total.call("llvm.aarch64.neon.sdot.v4i32.v16i8", *(v.convert("bitcast", I8) for v in (x, y)))
+    name = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
+    return total + x.convert("bitcast", I16).call(name, y.convert("bitcast", I16), returns=total)
+
+
+def _polynomial(x: Vec, function: Callable, low: float, high: float, degree: int) -> Vec:
+    fit = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
+    *lower, top = fit.convert(kind=np.polynomial.Polynomial).coef
+    result = x.like(top)
+    for coefficient in reversed(lower):
+        result = result.times_plus(x, coefficient)
+    return result
+
+
+def _any_power(gap: Vec, p: Vec) -> Vec:
+    """2 ** (p × log2 gap). A gap or a result below float32's normal range counts as that range's edge."""
+    root_half, rounder = 0x3F3504F3, 1.5 * 2**23
+    bits = gap.convert("bitcast", I32) - root_half
+    mantissa = (bits.op("and_", 0x7FFFFF) + root_half).convert("bitcast", F32) - 1
+    log = _polynomial(mantissa, lambda m: np.log2(1 + m), 0.5**0.5 - 1, 2**0.5 - 1, 8)
+    exponent = ((log + bits.op("ashr", 23).convert("sitofp", F32)) * p).max(-125)
+    rounded = exponent + rounder
+    fraction = _polynomial(exponent - (rounded - rounder), np.exp2, -0.5, 0.5, 5)
+    whole = rounded.convert("bitcast", I32).op("shl", 23)
+    return (fraction.convert("bitcast", I32) + whole).convert("bitcast", F32)
+
+
+def _quarter_sums(totals: list[Vec], gap: Vec, steps: range, one: Vec) -> list[Vec]:
+    """Add gap ** (step / 4) for each step. The compiler drops the roots and products that go unused."""
+    half = gap.sqrt()
+    quarter = half.sqrt()
+    roots, wholes = (quarter, half, half * quarter, gap), (one, gap, gap * gap, gap * gap * gap)
+    # Multiplying by a run-time 1 moves a lone sum to the multipliers, which would otherwise idle.
+    return [
+        total + roots[step - 1]
+        if step <= 4 and len(steps) > 1
+        else roots[(step - 1) % 4].times_plus(wholes[(step - 1) // 4], total)
+        for total, step in zip(totals, steps, strict=True)
+    ]
+
+
+@cache
+def recipe(name: str, itemsize: int = 4) -> Recipe:
+    """By name: integer, float, l2, max, power, grid, or `quarters` and the number of them in p."""
+    wide = REGISTERS // 8
+    if name == "integer":
+        rows = 6 if INTEGER is np.int8 else 4
+        return Recipe(I32, rows, wide, lambda t, x, y, p, one: [_integer_dot(t[0], x, y)], product=True)
+    if name == "float":
+        return Recipe(F32, 6, wide, lambda t, x, y, p, one: [x.times_plus(y, t[0])], product=True)
+
+    def direct(rows: int, vectors: int, add: Callable, **rest: Any) -> Recipe:
+        # Subtracting before rounding to float32 leaves only a relative error, however far the origin.
+        def step(totals: list[Vec], x: Vec, y: Vec, p: Vec, one: Vec) -> list[Vec]:
+            return add(totals, (x - y).convert("fptrunc", F32), p, one)
+
+        return Recipe(F32 if itemsize == 4 else F64, rows, vectors if itemsize == 4 else 1, step, **rest)
+
+    if name == "l2":
+        return direct(4, wide, lambda t, gap, p, one: [gap.times_plus(gap, t[0])])
+    if name == "max":
+        return direct(4, wide, lambda t, gap, p, one: [abs(gap).max(t[0])], join=Vec.max)
+    if name == "power":
+        return direct(2, wide // 2, lambda t, gap, p, one: [t[0] + _any_power(abs(gap), p)])
+    first, last = (1, GRID_PLANES) if name == "grid" else (int(name.removeprefix("quarters")),) * 2
+    steps = range(first, last + 1)
+    shape = (1, 1) if name == "grid" else (4, wide)
+    return direct(*shape, lambda t, gap, p, one: _quarter_sums(t, abs(gap), steps, one), planes=len(steps))
+
+
+def _emit_sums(plan: Recipe, left: Memory, right: Memory, depth: Any, zeros: list[Vec], *scalars: Vec) -> Any:
+    builder = left.builder
+    rows = [left + builder.mul(depth, I64(row)) for row in range(plan.rows)]
+
+    def add_feature(at: Any, totals: list[Vec]) -> list[Vec]:
+        packed = right + builder.mul(at, I64(plan.columns))
+        columns = [(packed + vector * LANES).load(LANES) for vector in range(plan.vectors)]
+        updated: list[Vec] = []
+        for row in rows:
+            x = (row + at).splat(LANES)
+            for y in columns:
+                updated += plan.add(totals[len(updated) :][: plan.planes], x, y, *scalars)
+        return updated
+
+    def add_block(start: Any, totals: list[Vec]) -> list[Vec]:
+        stop = builder.add(start, I64(SUM_BLOCK))
+        stop = builder.select(builder.icmp_signed("<", stop, depth), stop, depth)
+        return list(map(plan.join, totals, accumulate(zeros, start, stop, 1, add_feature)))
+
+    if plan.element == I32:
+        return accumulate(zeros, I64(0), depth, 1, add_feature)
+    return accumulate(zeros, I64(0), depth, SUM_BLOCK, add_block)
+
+
+def _block(plan: Recipe) -> Any:
+    @intrinsic
+    def block(typing: Any, operands: Any, terms: Any, pitches: Any, depth: Any, reals: Any, out: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            def side(argument: int, which: int, element: Any) -> Memory:
+                return Memory(builder, builder.extract_value(args[argument], which), element)
+
+            def term(which: int, name: int, at: int) -> Vec:
+                pitch = builder.extract_value(args[2], which)
+                memory = side(1, which, I32 if name == BIAS else F32) + builder.mul(pitch, I64(name)) + at
+                return memory.load(LANES) if which else memory.splat(LANES)
+
+            p, one, shrink, floor = (splat(builder, builder.extract_value(args[4], i), LANES) for i in range(4))
+            places = [(row, vector * LANES) for row in range(plan.rows) for vector in range(plan.vectors)]
+            zeros = [constant(builder, F32, LANES, 0)] * (len(places) * plan.planes)
+            if plan.element == I32:
+                zeros = [term(0, BIAS, row) for row, _ in places]
+            sums = _emit_sums(plan, side(0, 0, plan.element), side(0, 1, plan.element), args[3], zeros, p, one)
+            for at, total in enumerate(sums):
+                row, column = places[at // plan.planes]
+                if not plan.product:
+                    bound = total.times_plus(shrink, floor)
+                elif plan.element == F32:
+                    bound = total.times_plus(-2, term(0, OFFSET, row) + term(1, OFFSET, column))
+                else:
+                    # The left STEP, RESIDUAL and NORM are stored times -2.
+                    bound = term(0, OFFSET, row) + term(1, OFFSET, column)
+                    bound = term(0, RESIDUAL, row).times_plus(term(1, NORM, column), bound)
+                    bound = term(0, NORM, row).times_plus(term(1, RESIDUAL, column), bound)
+                    scaled = total.convert("sitofp", F32) * term(0, STEP, row)
+                    bound = scaled.times_plus(term(1, STEP, column), bound)
+                (Memory(builder, args[5], F32) + (at % plan.planes * TILE + row * TILE_COLS + column)).store(bound)
+            return context.get_dummy_value()
+
+        return types.void(operands, terms, pitches, types.int64, reals, out), emit
+
+    return block
+
+
+@cache
+def dense(name: str, itemsize: int = 4) -> int:
+    plan = recipe(name, itemsize)
+    block, rows, columns = _block(plan), plan.rows, plan.columns
+
+    def tile(pair: Any, row: int, column: int, out: Any) -> None:
+        a, b, size = pair.left, pair.right, pair.depth * itemsize
+        one = np.float32(pair.depth > 0)
+        reals = np.float32(pair.p), one, np.float32(1 / np.sqrt(pair.growth)), np.float32(-pair.floor)
+        for j in range(0, min(TILE_COLS, b.count - column), columns):
+            for i in range(0, min(TILE_ROWS, a.count - row), rows):
+                operands = a.operand + (row + i) * size, b.operand + (column + j) * size
+                terms = shift(floats(a.terms), row + i), shift(floats(b.terms), column + j)
+                block(operands, terms, (a.pitch, b.pitch), pair.depth, reals, shift(out, i * TILE_COLS + j))
+
+    return callback(TILE_SIGNATURE, f"tile_{name}_{itemsize}", tile)

@@ -1,0 +1,1 @@
+"""Each metric's canonical form, and the fast screens that bound it."""

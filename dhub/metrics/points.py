@@ -1,0 +1,121 @@
+"""A panel of rows in the form that canonical distances read, and which of its rows are copies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dhub.kernels import canonical, hashing
+
+
+def working_type(*dtypes: np.dtype) -> np.dtype:
+    """float32 where that holds every value exactly."""
+    return np.result_type(np.float32, *dtypes) if max(d.itemsize for d in dtypes) <= 4 else np.dtype(np.float64)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that a kernel compiles once whether or not the caller's array is writable."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _flat(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """All values in row order, and where each row starts."""
+    if isinstance(rows, np.ndarray):
+        values = np.ascontiguousarray(rows, working_type(rows.dtype)).reshape(-1)
+        return frozen(values), np.arange(len(rows) + 1) * rows.shape[1]
+    return frozen(rows.data.astype(np.float64, copy=False)), rows.indptr.astype(np.int64)
+
+
+def fingerprint(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's hash as two words, and its largest magnitude, which is NaN or inf if any value is."""
+    dense = isinstance(rows, np.ndarray)
+    features = np.arange(rows.shape[1]) if dense else rows.indices.astype(np.int64)
+    keys = np.empty((2, len(features)), np.uint64)
+    hashing.feature_keys(features, keys)
+    hashes, sizes = np.empty((rows.shape[0], 2), np.uint64), np.empty(rows.shape[0], np.int64)
+    hashing.hash_rows(*_flat(rows), keys, dense, hashes, sizes)
+    return hashes, sizes.view(np.float64)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rows grouped by equal content. Groups are ordered by their first row, and members ascend."""
+
+    starts: np.ndarray
+    members: np.ndarray
+
+    @property
+    def firsts(self) -> np.ndarray:
+        return self.members[self.starts[:-1]]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def repeated(self) -> Groups:
+        """Only the groups of two or more."""
+        sizes = self.sizes
+        return Groups(np.append(0, np.cumsum(sizes[sizes > 1])), self.members[np.repeat(sizes > 1, sizes)])
+
+    @classmethod
+    def singles(cls, count: int) -> Groups:
+        return cls(np.arange(count + 1), np.arange(count))
+
+    @classmethod
+    def of(cls, hashes: np.ndarray) -> Groups:
+        if np.diff(np.sort(hashes[:, 0])).all():
+            return cls.singles(len(hashes))
+        order = np.lexsort(hashes.T)
+        opens = np.append(True, np.diff(hashes[order], axis=0).any(axis=1))
+        first = np.empty_like(order)
+        first[order] = order[opens][np.cumsum(opens) - 1]
+        members = np.argsort(first, kind="stable")
+        return cls(np.append(np.flatnonzero(first[members] == members), len(order)), members)
+
+
+class Points:
+    """Dense rows of one float type, sparse rows of float64, or a block of given distances."""
+
+    def __init__(self, rows: Any, *, cosine: bool = False) -> None:
+        self.count: int = rows.shape[0]
+        self.sparse = not isinstance(rows, np.ndarray)
+        self.rows = _within_range(rows) if cosine and rows.dtype == np.float64 else rows
+        self.cosine = cosine
+        #: Packed forms, which the screens keep here for the next panel that this one meets.
+        self.packed: dict[Any, Any] = {}
+        self.fields: dict[str, Any] = {"count": self.count, "rows": self.rows}
+        if self.sparse:
+            self.fields |= {
+                "rows": np.append(self.rows.data, 0.0),
+                "starts": self.rows.indptr.astype(np.int64),
+                "features": np.append(self.rows.indices, 0).astype(np.int32),
+            }
+        if cosine:
+            self.fields["squares"] = np.empty(self.count)
+            canonical.sum_squares(*_flat(self.rows), self.fields["squares"])
+
+    def inverse_norms(self) -> np.ndarray:
+        """For cosine; 0 for a zero vector."""
+        squares = self.fields["squares"]
+        return np.divide(1, np.sqrt(squares), out=np.zeros(self.count), where=squares > 0)
+
+    def sample(self, count: int, offset: float) -> Points:
+        picks = np.unique(((np.arange(count) + offset) * (self.count / count)).astype(np.int64))
+        return Points(self.rows[picks], cosine=self.cosine)
+
+
+def _within_range(rows: Any) -> Any:
+    """Rescale by a power of two, which changes no cosine, the rows whose squares would leave float64."""
+    exponents = np.frexp(fingerprint(rows)[1])[1]
+    exponents[abs(exponents) < 200] = 0
+    if not exponents.any():
+        return rows
+    if isinstance(rows, np.ndarray):
+        return np.ldexp(rows, -exponents[:, None])
+    rows = rows.copy()
+    rows.data = np.ldexp(rows.data, -np.repeat(exponents, np.diff(rows.indptr)))
+    return rows

@@ -1,0 +1,179 @@
+"""Pair two panels under a metric, with a choice of screens from the fastest to the tightest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dhub.kernels import canonical, listed, scalar_tiles, tiles
+from dhub.kernels.memory import Struct, aligned
+from dhub.kernels.pair import BATCH, PAIR, SIDE, TILE_COLS, TILE_ROWS
+from dhub.kernels.ratios import TOLERANCE
+from dhub.metrics import operands
+from dhub.metrics.metric import Metric
+from dhub.metrics.operands import ROUNDING, Fields
+from dhub.metrics.points import Points
+
+#: Above this, p-th powers leave float32's range on ordinary data.
+_LARGEST_P = 20
+#: The same for int32 sums of bytes.
+_WIDEST_FOR_INTEGERS = 32768
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What all panels of a job share, so that their keys compare. It changes speed, never a result."""
+
+    #: At least the largest |value|.
+    magnitude: float
+    #: Near the middle of the rows (for cosine, of their directions), as a product's error grows with norms.
+    centre: np.ndarray
+
+    def scale(self, metric: Metric, largest_p: float) -> float:
+        """A power of two that puts keys high in float32's range, which leaves room for small distances."""
+        if metric.name == "cosine":
+            return 1.0
+        top = int(min(40, 90 / largest_p)) if largest_p <= _LARGEST_P else 40
+        limit = 500 if metric.name == "dot" else 1000
+        return 2.0 ** max(min(top - 1 - math.frexp(self.magnitude)[1], limit), -1020)
+
+
+def choices(metric: Metric, points: Points, *, tight: bool) -> list[str]:
+    """Screens in the order to try them. Only `tight` ones have a useful upper bound."""
+    large_p = (metric.p or 0) > _LARGEST_P
+    if metric.name == "precomputed" or (large_p and (points.sparse or (tight and metric.form != "max"))):
+        return ["canonical"]
+    if points.sparse:
+        return ["sparse"]
+    if metric.is_product:
+        integer = not tight and tiles.INTEGER is not None and points.rows.shape[1] <= _WIDEST_FOR_INTEGERS
+        return ["integer"] * integer + ["float"] + ["l2"] * (metric.name != "dot")
+    return ["max" if large_p else f"quarters{metric.quarters}" if metric.quarters else "power"]
+
+
+def _exact(metric: Metric, points: Points) -> int:
+    if metric.name == "precomputed":
+        return canonical.given()
+    return canonical.sparse(metric.form) if points.sparse else canonical.dense(metric.form, points.rows.itemsize)
+
+
+class Pairing:
+    """Two panels ready for a kernel: one record per metric. Several metrics need the `grid` screen."""
+
+    def __init__(
+        self, metrics: Sequence[Metric], left: Points, right: Points, frame: Frame, screen: str | None = None
+    ) -> None:
+        self.left, self.right, self.screen = left, right, screen
+        self._metric, self._width = metrics[0], left.rows.shape[1]
+        self._scale = frame.scale(metrics[0], 4 if screen == "grid" else metrics[0].p or 2)
+        self._centre = frame.centre if left.cosine else frame.centre * self._scale
+        keys = [self._key_form(metric) for metric in metrics]
+        self._floor = max(key["floor"] for key in keys)
+        shared = {"width": self._width, "floor": self._floor, **self._sides()}
+        records = [
+            key | shared | {"exact": _exact(metric, left), "p": metric.p or 2}
+            for metric, key in zip(metrics, keys, strict=True)
+        ]
+        self.struct = Struct(PAIR, *records)
+        self.records = self.struct.array
+        #: The distance that the kernels' float32 distances call 1.
+        self.unit = 1 / (keys[0]["gain"] * keys[0]["shrink"])
+
+    def _key_form(self, metric: Metric) -> dict[str, Any]:
+        """How keys follow from distances, and the error that does not depend on the rows."""
+        screen, width, gain, power, shrink = self.screen, self._width, self._scale, metric.p or 1, 1.0
+        if screen in (None, "canonical", "max"):
+            power = 1
+        elif metric.p is None:
+            gain = 2 * self._scale**2
+        elif power < 1:
+            shrink = max(width ** (-1 / power), 2.0**-900)
+        error = 4 * ROUNDING
+        if screen in ("integer", "float", "sparse"):
+            error = 0
+        elif screen not in ("canonical", "max"):
+            error = operands.sum_error(width) + 2 * (power + 4) * ROUNDING + tiles.POWER_ERROR * (screen == "power")
+        floor = (width + 8) * 2.0 ** (-48 if metric.name == "cosine" else -119 * min(power, 1))
+        if metric.name == "dot":
+            floor += width * (2.0**-536 * self._scale) ** 2
+        plane = metric.quarters - 1 if screen == "grid" else 0
+        form = {"gain": gain, "power": power, "shrink": shrink, "growth": (1 + error) ** 2}
+        return form | {"floor": floor, "plane": plane}
+
+    def _sides(self) -> dict[str, Any]:
+        if self.screen is None:
+            return {"left": Struct(SIDE, self.left.fields), "right": Struct(SIDE, self.right.fields)}
+        left, right = self._packed(self.left, "left"), self._packed(self.right, "right")
+        if self.screen == "canonical":
+            tile, depth = scalar_tiles.canonical(), 0
+        elif self.screen == "sparse":
+            tile, depth = scalar_tiles.sparse(self._metric.form), 0
+        else:
+            tile, depth = tiles.dense(self.screen, left["operand"].itemsize), left["operand"].shape[1]
+        sides = {
+            "left": Struct(SIDE, self.left.fields | left),
+            "right": Struct(SIDE, self.right.fields | right),
+        }
+        return sides | {"tile": tile, "depth": depth}
+
+    def _packed(self, points: Points, role: str) -> Fields:
+        identity = self.screen, self._metric
+        if points.packed.get("for") != identity:
+            points.packed = {"for": identity}
+        if role not in points.packed:
+            points.packed[role] = self._pack(points, role)
+        return points.packed[role]
+
+    def _pack(self, points: Points, role: str) -> Fields:
+        screen, metric = str(self.screen), self._metric
+        if screen == "canonical":
+            return operands.canonical(points, self._floor)
+        if screen == "sparse":
+            return operands.sparse(points, metric, self._scale, self._floor, role == "right")
+        if "rows" in points.packed:
+            fields = points.packed["rows"]
+        elif screen in ("integer", "float"):
+            fields = operands.products(points, metric, self._scale, self._centre, screen == "integer")
+        else:
+            fields = operands.direct(points, self._scale, self._floor)
+        if role == "left":
+            points.packed["rows"] = fields
+            if screen != "integer":
+                return fields
+            return fields | {
+                "terms": np.concatenate([fields["terms"][:1], -2 * fields["terms"][1:4], fields["terms"][4:]])
+            }
+        packed = operands.by_columns(fields["operand"], tiles.recipe(screen, fields["operand"].itemsize).columns)
+        if screen == "integer" and tiles.INTEGER_BIAS:
+            packed.view(np.uint8)[...] ^= tiles.INTEGER_BIAS
+        return fields | {"operand": packed}
+
+    def distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Canonical distances of the listed pairs."""
+        out = np.empty(len(rows) + BATCH)
+        listed.distances(self.records, rows.astype(np.int64), columns.astype(np.int32), out)
+        return out[: len(rows)]
+
+    def matrix(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Canonical distances from a range of the left rows to all the right ones."""
+        stop = self.left.count if stop is None else min(stop, self.left.count)
+        out = np.empty((stop - start) * self.right.count + BATCH)
+        listed.matrix(self.records, start, stop, np.arange(self.right.count, dtype=np.int32), out)
+        return out[:-BATCH].reshape(stop - start, self.right.count)
+
+
+def tight_pairing(metric: Metric, left: Points, right: Points, frame: Frame) -> Pairing:
+    """The fastest screen whose bounds are close on a sample of these rows; in tight clusters a product's are not."""
+    *hopeful, last = choices(metric, left, tight=True)
+    for screen in hopeful:
+        trial = Pairing([metric], left.sample(TILE_ROWS, 0.25), right.sample(TILE_COLS, 0.5), frame, screen)
+        lower, upper = (aligned((TILE_ROWS, TILE_COLS), np.float32) for _ in range(2))
+        listed.first_tile(trial.records, lower, upper)
+        wide = (upper - lower > 2 * TOLERANCE * lower)[: trial.left.count, : trial.right.count]
+        if not wide.any() or np.mean(wide & (trial.matrix() != 0)) < 0.005:
+            return Pairing([metric], left, right, frame, screen)
+    return Pairing([metric], left, right, frame, last)

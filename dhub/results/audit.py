@@ -1,0 +1,118 @@
+"""An audit and its remedies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from dhub.results import text
+from dhub.results.base import Result
+from dhub.results.choices import NormSelection, Tabulated, side_by_side
+from dhub.results.command import command
+from dhub.results.distortion import Distortion
+from dhub.results.graph import NeighborGraph
+from dhub.results.hubness import Hubness, HubnessEstimate
+from dhub.results.text import number, share
+from dhub.storage.results import StoredResult
+
+_OPTIONAL_PARTS = ("graph", "remedies", "distortion", "embedding_hubness")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Remedies(Tabulated):
+    """The table's first row is the audit's own metric, which the others are judged against."""
+
+    #: A `name` from the table, or None.
+    recommendation: str | None
+    evidence: str
+    #: The keywords of `knn` that apply the recommendation, and the same as a command.
+    arguments: dict[str, Any] | None
+    command: str | None
+    norms: NormSelection | None
+
+    @classmethod
+    def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
+        inputs = {role: each for role, each in stored.manifest["inputs"].items() if role in ("X", "queries")}
+        for role, each in inputs.items():
+            inputs[role] = each | {"options": {k: v for k, v in each["options"].items() if k != "query_labels"}}
+        order = {key: stored.manifest["parameters"][key] for key in ("ties", "seed")}
+        applied = summary["arguments"] and command("knn", summary["arguments"] | order, inputs)
+        applied = applied and applied + " --out neighbors.zarr" * applied.startswith("dhub ")
+        norms = summary["norms"] and NormSelection._build(summary["norms"], stored)
+        return super()._build({**summary, "command": applied, "norms": norms}, stored)
+
+    def _lines(self) -> list[str]:
+        lines = [*side_by_side("remedy", [(row["name"], row) for row in self.rows]), ""]
+        lines += text.paragraph(f"Recommended: {self.recommendation or 'no change'}. {self.evidence}")
+        return lines + ([f"  {self.command}"] if self.command else [])
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Audit(Result):
+    n: int
+    d: int
+    k: int
+    metric: str
+    p: float | None
+    hubness: Hubness | HubnessEstimate
+    tie_share: float
+    #: `rows` that repeat an earlier one, their `groups`, the `largest_group` and its first row. None for a sample.
+    copies: dict[str, Any] | None
+    #: With labels, of a vote among 5 neighbours.
+    accuracy: float | None
+    concentration: float | None
+    intrinsic_dimension: float | None
+    graph: NeighborGraph | None
+    remedies: Remedies | None
+    distortion: Distortion | None
+    embedding_hubness: Hubness | HubnessEstimate | None
+
+    @classmethod
+    def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
+        hubness = HubnessEstimate if summary["hubness"].get("estimate") else Hubness
+        kinds = zip(
+            ("hubness", *_OPTIONAL_PARTS),
+            (hubness, NeighborGraph, Remedies, Distortion, hubness),
+            strict=True,
+        )
+        parts = {name: kind._build(summary[name], stored.within(name)) for name, kind in kinds if name in summary}
+        return super()._build({**summary, **parts}, stored)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            key: value for key, value in super().to_dict().items() if value is not None or key not in _OPTIONAL_PARTS
+        }
+
+    def _findings(self) -> list[str]:
+        found = []
+        if self.copies and self.copies["rows"]:
+            found.append(
+                f"Copies: {self.copies['rows']:,} rows repeat an earlier one; the largest group has "
+                f"{self.copies['largest_group']:,}, from row {self.copies['largest_group_row']}. Copies can make hubs."
+            )
+        elif self.copies:
+            found.append("Copies: none.")
+        found.append(f"Ties: {share(self.tie_share)} of the lists end in a tie." if self.tie_share else "Ties: none.")
+        if self.intrinsic_dimension is not None:
+            found.append(f"Intrinsic dimension: about {self.intrinsic_dimension:.1f}. Hubness tends to grow with it.")
+        if self.concentration is not None:
+            found.append(f"Concentration: {self.concentration:.3g} (sd / mean of distances). Near 0, all look alike.")
+        if self.accuracy is not None:
+            found.append(f"Accuracy: {share(self.accuracy)} by a vote of the nearest neighbours.")
+        return [line for sentence in found for line in text.paragraph(sentence)]
+
+    def _lines(self) -> list[str]:
+        lines = [
+            f"{self.n:,} points, {self.d:,} features, {text.metric_name(self.metric, self.p)} distance",
+            "",
+        ]
+        lines += [*self.hubness._lines(), "", *self._findings()]
+        if self.remedies:
+            lines += ["", *self.remedies._lines()]
+        elif self.hubness.verdict != "low" and self.graph:
+            lines += ["", "To try other norms and secondary distances, add --remedies (remedies=True)."]
+        if self.distortion and (own := self.embedding_hubness):
+            summary = f"In the embedding, hubness is {own.verdict} (skewness {number(own.skewness)})."
+            lines += ["", *self.distortion._lines(), summary]
+        return lines

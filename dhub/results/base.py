@@ -1,0 +1,76 @@
+"""What every result has."""
+
+from __future__ import annotations
+
+import html
+import math
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Self
+
+from dhub.results.command import command
+from dhub.storage.results import StoredResult
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+_CHUNKS_PER_BLOCK = 8
+
+
+def strict(value: Any) -> Any:
+    """As strict JSON allows: undefined is None and infinite is "inf"."""
+    if isinstance(value, Result):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    _stored: StoredResult = field(compare=False)
+
+    @classmethod
+    def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
+        return cls(_stored=stored, **{name: summary.get(name) for name in cls._names()})
+
+    @classmethod
+    def _names(cls) -> list[str]:
+        return [each.name for each in fields(cls) if not each.name.startswith("_")]
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the per-point arrays, ready for strict JSON."""
+        return {name: strict(getattr(self, name)) for name in self._names()}
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How the result was computed: parameters, inputs, warnings, version, seconds and a command to repeat it."""
+        manifest = self._stored.manifest
+        found = {key: manifest[key] for key in ("kind", "parameters", "inputs", "warnings", "dhub_version", "seconds")}
+        return strict(found | {"command": command(found["kind"], found["parameters"], found["inputs"])})
+
+    def _array(self, name: str) -> da.Array | None:
+        import dask.array as da
+        import numpy as np
+
+        if (array := self._stored.array(name)) is None:
+            return None
+        if not array.shape[0]:
+            return da.empty(array.shape, dtype=array.dtype)
+        chunks = (array.chunk_rows * _CHUNKS_PER_BLOCK, *array.shape[1:])
+        meta = np.empty((0,) * array.ndim, array.dtype)
+        return da.from_array(array, chunks, name=f"dhub-{name}-{uuid.uuid4().hex}", fancy=False, meta=meta)
+
+    def _lines(self) -> list[str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"

@@ -1,0 +1,87 @@
+"""Norms and secondary distances side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from dhub.results import text
+from dhub.results.base import Result
+from dhub.results.hubness import MEASURES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = {key: MEASURES[key][:2] for key in ("skewness", "antihub_occurrence", "hub_occurrence", "robin_hood")}
+_COLUMNS |= {"accuracy": ("accuracy", text.share), "p_value": ("p-value", "{:.2g}".format)}
+_COLUMNS |= {"adjusted_p_value": ("after Holm", "{:.2g}".format)}
+
+
+def side_by_side(title: str, rows: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
+    columns = {key: column for key, column in _COLUMNS.items() if any(row.get(key) is not None for _, row in rows)}
+    cells = [
+        [name, *("–" if row[key] is None else show(row[key]) for key, (_, show) in columns.items())]
+        for name, row in rows
+    ]
+    return text.table((title, *(name for name, _ in columns.values())), cells)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Tabulated(Result):
+    rows: list[dict[str, Any]]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"table" if name == "rows" else name: value for name, value in super().to_dict().items()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NormSelection(Tabulated):
+    """Hubness per p. `best_p` follows `by` and never uses labels."""
+
+    k: int
+    by: str
+    best_p: float
+    p_by_antihubs: float
+    p_by_hubs: float
+    p_by_accuracy: float | None
+
+    def _lines(self) -> list[str]:
+        accuracy = "" if self.p_by_accuracy is None else f"; the most accurate is {self.p_by_accuracy:g}"
+        return [
+            f"The best p by {self.by} is {self.best_p:g} (k = {self.k}).",
+            f"Anti-hubs are fewest at {self.p_by_antihubs:g} and hubs take least at {self.p_by_hubs:g}{accuracy}.",
+            *side_by_side("p", [(f"{row['p']:g}", row) for row in self.rows]),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Result):
+    """Each dict is keyed by the base metric's name, the chosen norms and the reductions."""
+
+    base: str
+    vote_k: int
+    accuracy: dict[str, float]
+    #: McNemar's test against the base metric, uncorrected.
+    p_value: dict[str, float]
+    #: At k = `vote_k`.
+    hubness: dict[str, dict[str, float]]
+    #: The exponents of the norms.
+    p: dict[str, float | None]
+
+    def _lines(self) -> list[str]:
+        rows = [
+            (
+                name + (f" (p = {self.p[name]:g})" if self.p.get(name) else ""),
+                self.hubness[name] | {"accuracy": accuracy, "p_value": self.p_value[name]},
+            )
+            for name, accuracy in self.accuracy.items()
+        ]
+        title = f"Leave-one-out accuracy with {self.vote_k} neighbours; p-values are against {self.base}, uncorrected."
+        return [title, *side_by_side("distance", rows)]

@@ -1,0 +1,73 @@
+"""The command, or for data in memory the call, that computes a result."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+_DEFAULTS = {
+    "ties": "nearest",
+    "seed": 0,
+    "reduction_k": 10,
+    "vote_k": 5,
+    "q": 2,
+    "epsilon": 0.1,
+    "by": "antihubs",
+}
+_DEFAULTS |= {"metric": "euclidean", "ps": [step / 4 for step in range(1, 17)]}
+
+
+def _essential(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in parameters.items() if name not in ("weighted", "names")}
+    for prefix in ("", "embedding_"):
+        kept.pop(prefix + ("metric" if kept.get(f"{prefix}metric") == "minkowski" else "p"), None)
+    return {
+        name: value
+        for name, value in kept.items()
+        if value is not None and value is not False and value != _DEFAULTS.get(name)
+    }
+
+
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        flag = f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
+        if name in ("drop", "keep"):
+            words += [word for item in value for word in (flag, str(item))]
+        else:
+            words += (
+                [flag]
+                if value is True
+                else [flag, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+            )
+    return words
+
+
+def command(kind: str, parameters: Mapping[str, Any], inputs: Mapping[str, Mapping[str, Any]]) -> str:
+    name, options = kind.removesuffix("s") if kind == "distortions" else kind, _essential(parameters)
+    positional = [role for role in inputs if role[0] in "XY" or role == "graph"]
+    named = [role for role in inputs if role not in positional]
+    if kind == "hubness" or any(each["path"] is None for each in inputs.values()):
+        arguments = positional if kind != "distortions" else ["X", f"[{', '.join(positional[1:])}]"]
+        options |= {role: "given" for role in ("labels", "query_labels") if role in options}
+        keywords = [f"{key}={key if value == 'given' else repr(value)}" for key, value in options.items()]
+        keywords += [f"{role}={role}" for role in named]
+        return f"dhub.{name}({', '.join([*arguments, *keywords])})"
+    for role, each in inputs.items():
+        other = "embedding" if role[0] == "Y" else role
+        own = {
+            f"{other}_key" if key == "key" else key: value
+            for key, value in each["options"].items()
+            if key in ("key", "query_labels")
+        }
+        options |= each["options"] if role == "X" else own
+    paths = [("./" if inputs[role]["path"].startswith("-") else "") + inputs[role]["path"] for role in positional]
+    return shlex.join(
+        [
+            "dhub",
+            name.replace("_", "-"),
+            *paths,
+            *_flags({role: inputs[role]["path"] for role in named} | options),
+        ]
+    )

@@ -1,0 +1,170 @@
+"""Checkpoints: named sets of arrays, each written whole or not at all, and checksummed by its zip file."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import tempfile
+import uuid
+import weakref
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dhub.errors import StorageError
+from dhub.storage.inputs import files
+from dhub.storage.locations import absolute, is_local, redact
+from dhub.storage.source import Source
+
+Arrays = dict[str, np.ndarray]
+
+
+def write_whole(url: str, content: bytes | memoryview) -> None:
+    """A reader sees the old content or the new, even if this process is killed."""
+    fs, path = files.locate(url)
+    if not is_local(url):
+        fs.pipe_file(path, bytes(content))
+        return
+    partial = f"{path}.{uuid.uuid4().hex}.partial"
+    try:
+        with open(partial, "wb") as file:
+            file.write(content)
+        os.replace(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.remove(partial)
+        raise
+
+
+def remove(url: str) -> None:
+    fs, path = files.locate(url)
+    with contextlib.suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)
+
+
+def entries(url: str) -> set[str]:
+    fs, path = files.locate(url)
+    fs.invalidate_cache()
+    try:
+        return {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)}
+    except FileNotFoundError:
+        return set()
+
+
+class Scratch:
+    """A new folder, removed with the last reference in the process that made it."""
+
+    def __init__(self, parent: str | os.PathLike[str] | None) -> None:
+        parent = absolute(parent or tempfile.gettempdir())
+        self.url = files.child(parent, f"dhub-{uuid.uuid4().hex[:12]}")
+        fs, path = files.locate(self.url)
+        try:
+            if is_local(self.url):
+                os.makedirs(path, mode=0o700)
+            fs.pipe_file(f"{path}/marker", b"")
+        except OSError as error:
+            raise StorageError(f"Cannot write to the scratch folder {redact(parent)}: {error.strerror}.") from error
+        self._finalizer = weakref.finalize(self, _remove_own, self.url, os.getpid())
+
+    def fresh(self) -> str:
+        return files.child(self.url, uuid.uuid4().hex[:12])
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"url": self.url}
+
+    def __deepcopy__(self, memo: object) -> Scratch:
+        return self
+
+
+def _remove_own(url: str, owner: int) -> None:
+    if os.getpid() == owner:
+        with contextlib.suppress(OSError, RuntimeError):
+            remove(url)
+
+
+@dataclass(frozen=True)
+class Blobs:
+    url: str
+
+    def create(self) -> None:
+        fs, path = files.locate(self.url)
+        if is_local(self.url):
+            fs.makedirs(path, exist_ok=True)
+        self.save("marker", {})
+
+    def save(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **arrays)
+        write_whole(files.child(self.url, name), buffer.getbuffer())
+
+    def load(self, name: str, prefix: str = "") -> Arrays:
+        """The arrays whose names start with `prefix`, without it."""
+        fs, path = files.locate(files.child(self.url, name))
+        fs.invalidate_cache()
+        try:
+            with fs.open(path, "rb") as file, np.load(file, allow_pickle=False) as stored:
+                return {key.removeprefix(prefix): stored[key] for key in stored if key.startswith(prefix)}
+        except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError) as error:
+            raise StorageError(
+                f"The checkpoint {name} in {redact(self.url)} is missing or damaged. Delete that folder to start again."
+            ) from error
+
+    def discard(self, names: Iterable[str]) -> None:
+        fs, path = files.locate(self.url)
+        if paths := [f"{path}/{name}" for name in names]:
+            with contextlib.suppress(FileNotFoundError):
+                fs.rm(paths)
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def by_plane(planes: Sequence[Arrays]) -> Arrays:
+    """Several sets of arrays as one, under "0/", "1/" and so on."""
+    return {name: array for at, arrays in enumerate(planes) for name, array in prefixed(f"{at}/", arrays).items()}
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Per-row arrays, kept as one blob per `step` rows."""
+
+    blobs: Blobs
+    names: Sequence[str]
+    rows: int
+    step: int
+
+    def read(self, field: str, start: int, stop: int) -> np.ndarray:
+        blocks = range(start // self.step, (stop - 1) // self.step + 1)
+        parts = [
+            self.blobs.load(self.names[at], field)[""][max(start - at * self.step, 0) : stop - at * self.step]
+            for at in blocks
+        ]
+        return np.concatenate(parts)
+
+
+class Column(Source):
+    """The first `width` values of each row of one of a table's fields."""
+
+    def __init__(self, table: Table, field: str, width: int, dtype: type = np.float64) -> None:
+        self._table, self._field = table, field
+        self.name, self.shape, self.dtype = field, (table.rows, width), np.dtype(dtype)
+        self.chunk_rows = table.step
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return np.ascontiguousarray(self._table.read(self._field, start, stop)[:, : self.shape[1]])
+
+    def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """A blob is read whole, so a shorter span would save nothing."""
+        for first in range(start - start % self.chunk_rows, stop, self.chunk_rows):
+            yield max(first, start), min(first + self.chunk_rows, stop)

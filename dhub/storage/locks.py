@@ -1,0 +1,94 @@
+"""One run at a time per output."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+
+from filelock import FileLock, Timeout
+
+from dhub.errors import OutputError
+from dhub.storage.inputs import files
+from dhub.storage.locations import is_local, redact
+
+LOCK_NAME = ".lock"
+#: A lease is renewed this often, and counts as abandoned after several missed renewals.
+RENEW_SECONDS = 2.0
+_MISSED_RENEWALS = 5
+
+log = logging.getLogger("dhub")
+
+
+def _busy(url: str) -> OutputError:
+    return OutputError(f"Another run is writing to {redact(url)}. Wait for it, or choose another output.")
+
+
+@contextlib.contextmanager
+def exclusive(url: str) -> Iterator[Callable[[], None]]:
+    """Hold the output. The function yielded raises if the hold was lost."""
+    if is_local(url):
+        try:
+            lock = FileLock(files.locate(files.child(url, LOCK_NAME))[1], timeout=0).acquire()
+        except Timeout:
+            raise _busy(url) from None
+        except NotImplementedError:
+            pass  # some cluster file systems are mounted without locks
+        else:
+            with lock:
+                yield lambda: None
+            return
+    with contextlib.closing(_Lease(url)) as lease:
+        yield lease.confirm
+
+
+class _Lease:
+    """An object that its holder keeps changing, so that no two clocks need to agree."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._token = url, uuid.uuid4().hex.encode()
+        self._fs, self._path = files.locate(files.child(url, LOCK_NAME))
+        self._closed, self._turn = threading.Event(), threading.Lock()
+        if seen := self._read():
+            log.info("%s is locked; checking whether its run is still alive.", redact(url))
+            for _ in range(_MISSED_RENEWALS):
+                time.sleep(RENEW_SECONDS)
+                if self._read() not in (seen, b""):
+                    raise _busy(url)
+            self._fs.pipe_file(self._path, self._token)
+            time.sleep(RENEW_SECONDS)  # of two that take over at once, the later write wins
+        else:
+            try:
+                self._fs.pipe_file(self._path, self._token, mode="create" if seen is None else "overwrite")
+            except FileExistsError:
+                raise _busy(url) from None
+        self.confirm()
+        threading.Thread(target=self._renew, daemon=True).start()
+
+    def _read(self) -> bytes | None:
+        self._fs.invalidate_cache()
+        try:
+            return self._fs.cat_file(self._path)
+        except FileNotFoundError:
+            return None
+
+    def confirm(self) -> None:
+        with self._turn:
+            if not (self._read() or b"").startswith(self._token):
+                raise _busy(self._url)
+
+    def _renew(self) -> None:
+        while not self._closed.wait(RENEW_SECONDS):
+            with contextlib.suppress(OSError), self._turn:
+                if self._closed.is_set() or not (self._read() or b"").startswith(self._token):
+                    return
+                self._fs.pipe_file(self._path, self._token + uuid.uuid4().hex.encode())
+
+    def close(self) -> None:
+        self._closed.set()
+        with contextlib.suppress(OSError):
+            self.confirm()
+            self._fs.rm_file(self._path)

@@ -1,0 +1,237 @@
+"""Result stores: a zarr group whose manifest is written last and checksummed. See docs/store-format.md."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dhub.errors import InputError, NotFoundError, OutputError
+from dhub.storage import blobs
+from dhub.storage.inputs import files
+from dhub.storage.inputs.chunks import ChunkedArray, ChunkWriter
+from dhub.storage.locations import is_local, redact
+from dhub.storage.locks import LOCK_NAME
+from dhub.storage.source import Source
+
+FORMAT_VERSION = 1
+CHECKPOINTS, ARRAYS = "checkpoints", "arrays"
+_ATTRIBUTE = "dhub_result"
+Manifest = dict[str, Any]
+
+
+@dataclass
+class Part:
+    """What an analysis found: JSON values, and arrays by name."""
+
+    summary: dict[str, Any]
+    arrays: dict[str, Source | np.ndarray] = field(default_factory=dict)
+
+    def include(self, name: str, part: Part) -> None:
+        self.summary[name] = part.summary
+        self.arrays |= {f"{name}.{key}": array for key, array in part.arrays.items()}
+
+    def with_ids(self, ids: np.ndarray | None) -> Part:
+        return self if ids is None else Part(self.summary, self.arrays | {"ids": ids})
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_encode(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return {"$float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _decode(mapping: dict[str, Any]) -> Any:
+    return float(mapping["$float"]) if set(mapping) == {"$float"} else mapping
+
+
+def as_stored(value: Any) -> Any:
+    """`value` as it would come back from a manifest."""
+    return json.loads(json.dumps(_encode(value)), object_hook=_decode)
+
+
+def _checksum(manifest: Manifest) -> str:
+    return hashlib.sha256(json.dumps(_encode(manifest), sort_keys=True).encode()).hexdigest()
+
+
+def _write_group(url: str, attributes: Mapping[str, Any]) -> None:
+    fs, path = files.locate(url)
+    if is_local(url):
+        fs.makedirs(path, exist_ok=True)
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    blobs.write_whole(files.child(url, "zarr.json"), json.dumps(group, allow_nan=False).encode())
+
+
+def write_manifest(url: str, manifest: Manifest) -> None:
+    manifest = {"format_version": FORMAT_VERSION, **manifest}
+    _write_group(url, {_ATTRIBUTE: _encode(manifest), "dhub_checksum": _checksum(manifest)})
+
+
+class DamagedError(InputError):
+    """A result store that was changed after it was written."""
+
+
+def read_manifest(url: str) -> Manifest | None:
+    """None if `url` is no result store."""
+    fs, path = files.locate(files.child(url, "zarr.json"))
+    fs.invalidate_cache()
+    try:
+        text = fs.cat_file(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if _ATTRIBUTE.encode() not in text and b"dhub_checksum" not in text:
+        return None
+    try:
+        attributes = json.loads(text, object_hook=_decode)["attributes"]
+        manifest, checksum = attributes[_ATTRIBUTE], attributes["dhub_checksum"]
+    except (ValueError, KeyError, TypeError):
+        manifest, checksum = {}, None
+    if checksum != _checksum(manifest):
+        raise DamagedError(f"{redact(url)} is damaged: its zarr.json fails its checksum.")
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{redact(url)} has result format {manifest['format_version']}, and this dhub reads up to "
+            f"{FORMAT_VERSION}. Upgrade dhub."
+        )
+    return manifest
+
+
+def check_output(url: str, overwrite: bool) -> Manifest | None:
+    """The manifest at `url`, or None if it may be written afresh. Only dhub's own results ever give way."""
+    fs, path = files.locate(url)
+    if fs.isfile(path):
+        raise OutputError(f"{redact(url)} is a file, which dhub does not replace. Choose another output.")
+    # A run killed while it wrote its manifest leaves a partial one.
+    found = {name for name in blobs.entries(url) if not (name.startswith("zarr.json.") and name.endswith(".partial"))}
+    if found <= {LOCK_NAME, ".DS_Store"}:
+        return None
+    try:
+        if (manifest := read_manifest(url)) is None:
+            raise OutputError(
+                f"{redact(url)} is not a dhub result, so dhub does not replace it. Choose another output."
+            )
+    except DamagedError as error:
+        if overwrite:
+            return None
+        raise OutputError(f"{error} Pass --overwrite (overwrite=True) to compute it again.") from None
+    return manifest
+
+
+def start_afresh(url: str, manifest: Manifest) -> None:
+    """Removes only what dhub wrote, so a report saved inside the store stays."""
+    blobs.remove(files.child(url, CHECKPOINTS))
+    write_manifest(url, manifest | {"complete": False})
+    blobs.remove(files.child(url, ARRAYS))
+
+
+def publish(url: str, manifest: Manifest, part: Part) -> Manifest:
+    """Write the arrays, then the manifest that makes the store readable."""
+    folder, arrays = files.child(url, ARRAYS), dict(part.arrays)
+    blobs.remove(folder)
+    _write_group(folder, {})
+    for name, array in part.arrays.items():
+        if array.dtype == object and isinstance(array, np.ndarray):
+            encoded = [text.encode(errors="surrogatepass") for text in array]
+            del arrays[name]
+            arrays[f"{name}_offsets"] = np.cumsum([0, *map(len, encoded)])
+            arrays[f"{name}_utf8"] = np.frombuffer(b"".join(encoded), np.uint8)
+    described = {}
+    for name, array in arrays.items():
+        writer = ChunkWriter(files.child(folder, name), array.dtype, array.shape[1:])
+        if isinstance(array, Source):
+            for span in array.spans(0, array.shape[0]):
+                writer.append(array.read(*span))
+        else:
+            writer.append(array)
+        described[name] = writer.finish() | {"metadata": _metadata_digest(folder, name)}
+    manifest = as_stored(manifest | {"complete": True, "summary": part.summary, "arrays": described})
+    write_manifest(url, manifest)
+    return manifest
+
+
+def _metadata_digest(folder: str, name: str) -> str | None:
+    fs, path = files.locate(files.child(folder, f"{name}/zarr.json"))
+    try:
+        return hashlib.sha256(fs.cat_file(path)).hexdigest()[:16]
+    except FileNotFoundError:
+        return None
+
+
+class StoredArray(Source):
+    """One array of a result. A missing or changed chunk is an error, never a fill value."""
+
+    def __init__(self, url: str, name: str, description: Mapping[str, Any], owner: object) -> None:
+        self.name, self._owner, self._url = f"{redact(url)}, in {name},", owner, files.child(url, ARRAYS)
+        self.shape, self.dtype = tuple(description["shape"]), np.dtype(description["dtype"])
+        self.ndim, self.chunk_rows = len(self.shape), description["chunk_rows"]
+        self._array = ChunkedArray(files.child(self._url, name), self.shape, self.dtype, self.chunk_rows)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self._array.read(start, stop, self.name)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        """Slices and integers, which Dask may push down."""
+        rows, *others = index if isinstance(index, tuple) else (index,)
+        wanted = range(self.shape[0])[rows]
+        if isinstance(wanted, int):
+            return self.read(wanted, wanted + 1)[(0, *others)]
+        low, high = sorted((wanted[0], wanted[-1])) if wanted else (0, -1)
+        return self.read(low, high + 1)[(slice(None, None, wanted.step), *others)]
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    """A finished store, or with `prefix`, one part of it."""
+
+    url: str
+    manifest: Manifest
+    #: Keeps a scratch folder alive.
+    owner: object = None
+    prefix: str = ""
+
+    def within(self, name: str) -> StoredResult:
+        return replace(self, prefix=f"{self.prefix}{name}.")
+
+    def array(self, name: str) -> StoredArray | None:
+        description = self.manifest["arrays"].get(self.prefix + name)
+        return description and StoredArray(self.url, self.prefix + name, description, self.owner)
+
+    def whole(self, name: str) -> np.ndarray | None:
+        """An array in memory; text as `str` objects."""
+        if array := self.array(name):
+            return array.read(0, array.shape[0])
+        if not self.array(f"{name}_utf8"):
+            return None
+        raw, offsets = (np.asarray(self.whole(name + suffix)) for suffix in ("_utf8", "_offsets"))
+        text = raw.tobytes()
+        return np.array([text[a:b].decode(errors="surrogatepass") for a, b in pairwise(offsets.tolist())], object)
+
+    def verify(self) -> None:
+        for name, description in self.manifest["arrays"].items():
+            array = StoredArray(self.url, name, description, None)
+            if _metadata_digest(files.child(self.url, ARRAYS), name) != description["metadata"]:
+                raise DamagedError(f"{array.name} is damaged: its zarr.json is missing or changed.")
+            for start in range(0, array.shape[0], array.chunk_rows):
+                array.read(start, start + 1)
+
+
+def open_stored(url: str) -> StoredResult:
+    manifest = read_manifest(url)
+    if manifest is None:
+        if not files.exists(url):
+            raise NotFoundError(f"{redact(url)} does not exist.")
+        raise InputError(f"{redact(url)} is not a dhub result.")
+    if not manifest["complete"]:
+        raise InputError(f"{redact(url)} is unfinished. Run the same call or command again to resume it.")
+    stored = StoredResult(url, manifest)
+    stored.verify()
+    return stored

@@ -1,0 +1,57 @@
+"""Chosen rows of a source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dhub.storage.source import Rows, Source
+
+Selection = range | np.ndarray
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")
+
+
+def numbers(rows: Selection) -> np.ndarray:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+
+
+def take(source: Source, rows: Selection, columns: range | None = None) -> Any:
+    """Ascending `rows`, reading only the spans that hold them."""
+
+    def read(start: int, stop: int) -> Any:
+        return source.read_tile(start, stop, columns.start, columns.stop) if columns else source.read(start, stop)
+
+    if isinstance(rows, range):
+        return read(rows.start, rows.stop)
+    parts = []
+    for start, stop in source.spans(int(rows[0]), int(rows[-1]) + 1):
+        if len(wanted := rows[np.searchsorted(rows, start) : np.searchsorted(rows, stop)]):
+            parts.append(read(int(wanted[0]), int(wanted[-1]) + 1)[wanted - wanted[0]])
+    return stack(parts)
+
+
+class Subset(Source):
+    """Ascending `rows` of a source, and for a distance matrix also `columns`."""
+
+    def __init__(self, whole: Source, rows: np.ndarray, columns: np.ndarray | None = None) -> None:
+        self._whole, self._rows, self._columns = whole, rows, columns
+        self.name, self.dtype, self.read_overhead = whole.name, whole.dtype, whole.read_overhead
+        self.shape = len(rows), whole.shape[1] if columns is None else len(columns)
+        if whole.nnz is not None:
+            self.nnz, self.max_row_nnz = whole.nnz * len(rows) // whole.shape[0], whole.max_row_nnz
+
+    def read(self, start: int, stop: int) -> Rows:
+        if self._columns is None:
+            return take(self._whole, self._rows[start:stop])
+        return take(self._whole, self._rows[start:stop], range(int(self._columns[-1]) + 1))[:, self._columns]
