@@ -35,6 +35,7 @@ def dhub() -> None:
 @options.second_input("embedding", "Also measure this embedding's distortion and hubness.")
 @options.embedding_metric
 @options.sample
+@options.table
 @options.ties
 @options.reading
 @options.running
@@ -109,6 +110,7 @@ def compare(**flags: Any) -> None:
 @options.embedding_metric
 @options.key_of("embedding")
 @options.sample
+@options.table
 @options.seed
 @options.reading
 @options.running

@@ -62,7 +62,8 @@ ps = option("--ps", type=CommaList(click.FLOAT), metavar="P,P,...", help="The ex
 vote_k = option("--vote-k", default=5, show_default=True, help="Neighbours that vote on a label.")
 reduction_k = option("--reduction-k", default=10, show_default=True, help="Neighbours that set a point's scale.")
 labels = option("--labels", metavar="FILE|COLUMN", help="A class for each row.")
-overwrite = option("--overwrite", is_flag=True, help="Replace a different dhub store at the output.")
+table = option("--table", metavar="FILE", help="Write a row per point to a .csv or .parquet file.")
+overwrite = option("--overwrite", is_flag=True, help="Replace a different dhub store at the output, or a table.")
 memory = option("--memory", metavar="SIZE", help="Peak size of each process, such as 2GB.")
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else, on stdout.")
 

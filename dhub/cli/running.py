@@ -14,12 +14,14 @@ from dhub.analysis.neighbors import knn_job
 from dhub.analysis.norms import select_p_job
 from dhub.cli.clusters import client_for
 from dhub.cli.output import emit
+from dhub.cli.table import check_table
 from dhub.engine.budget import size
 from dhub.engine.estimate import estimate
 from dhub.engine.job import Input, Job, Settings, execute
 from dhub.engine.progress import clock
 from dhub.errors import InputError
 from dhub.results import from_store, text
+from dhub.results.points import PerPoint
 from dhub.storage.inputs import ReadOptions
 from dhub.storage.locations import redact
 
@@ -71,7 +73,10 @@ def _plan_text(plan: dict[str, Any]) -> str:
 def run(name: str, flags: dict[str, Any]) -> None:
     running = {key: flags.pop(key) for key in ("out", "overwrite", "memory", "scratch", "progress")}
     workers, scheduler, dry_run, as_json = (flags.pop(key) for key in ("workers", "scheduler", "dry_run", "as_json"))
+    table = flags.pop("table", None)
     job = _job(name, flags)
+    if table is not None:
+        check_table(table, job, running["out"], running["overwrite"])
     with client_for(workers, scheduler) as client:
         settings = Settings(**running, client=client, whole_process=True)
         if dry_run:
@@ -80,6 +85,8 @@ def run(name: str, flags: dict[str, Any]) -> None:
             return
         result = from_store(execute(job, settings))
     emit(result, result.to_dict(), as_json)
+    if table is not None and isinstance(result, PerPoint):
+        result.write_table(table, overwrite=running["overwrite"])
     if running["out"]:
         log.info("The result is in %s.", redact(running["out"]))
     elif name == "knn":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from dhub.results import text
 from dhub.results.base import Result
+from dhub.results.points import Column, PerPoint, stored_columns
 from dhub.results.text import number
 from dhub.storage.results import StoredResult
 
@@ -33,7 +34,7 @@ _SHOWN = 3
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Distortion(Result):
+class Distortion(Result, PerPoint):
     """Measures of the ratios dY / dX. One that was not asked for is None."""
 
     n: int
@@ -67,6 +68,9 @@ class Distortion(Result):
         """NaN for a point of weight 0 or without a pair."""
         return self._array("point_sigma")
 
+    def _point_columns(self) -> tuple[int, dict[str, Column]]:
+        return self.n, stored_columns(self._stored, sigma="point_sigma")
+
     def _shown(self, key: str) -> str:
         interval = getattr(self, f"{key}_interval", None)
         return number(getattr(self, key)) + (" ({} to {})".format(*map(number, interval)) if interval else "")
@@ -95,7 +99,7 @@ class Distortion(Result):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DistortionTable(Result):
+class DistortionTable(Result, PerPoint):
     """Several embeddings of the same points. Index it by name, or for a list by position."""
 
     ranked_by: str | None
@@ -113,6 +117,11 @@ class DistortionTable(Result):
 
     def __getitem__(self, name: str | int) -> Distortion:
         return self.embeddings[str(name)]
+
+    def _point_columns(self) -> tuple[int, dict[str, Column]]:
+        parts = {name: each._point_columns()[1] for name, each in self.embeddings.items()}
+        columns = {f"{key}_{name}": column for name, part in parts.items() for key, column in part.items()}
+        return self[self.ranking[0]].n, columns
 
     def _measured(self) -> list[str]:
         return [key for key in MEASURES if any(getattr(each, key) is not None for each in self.embeddings.values())]

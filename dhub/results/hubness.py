@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from dhub.results import text
 from dhub.results.base import Result
+from dhub.results.points import Column, PerPoint, stored_columns
 from dhub.results.text import number, share
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ MEASURES = {
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Hubness(Result):
+class Hubness(Result, PerPoint):
     """How unevenly the corpus's points turn up in the lists. docs/definitions.md defines each measure."""
 
     n_corpus: int
@@ -62,7 +63,7 @@ class Hubness(Result):
 
     @property
     def k_occurrence(self) -> da.Array:
-        return self._array("k_occurrence")
+        return cast("da.Array", self._array("k_occurrence"))
 
     @property
     def bad_occurrence(self) -> da.Array | None:
@@ -71,11 +72,17 @@ class Hubness(Result):
     @property
     def hubs(self) -> da.Array:
         """Their rows, largest k-occurrence first."""
-        return self._array("hubs")
+        return cast("da.Array", self._array("hubs"))
 
     @property
     def antihubs(self) -> da.Array:
-        return self._array("antihubs")
+        return cast("da.Array", self._array("antihubs"))
+
+    def _point_columns(self) -> tuple[int, dict[str, Column]]:
+        columns = stored_columns(self._stored, k_occurrence="k_occurrence")
+        counts = columns["k_occurrence"]
+        columns["hub"] = lambda start, stop: counts(start, stop) >= self.hub_threshold
+        return self.n_corpus, columns | stored_columns(self._stored, bad_occurrence="bad_occurrence")
 
     def _lines(self) -> list[str]:
         measures = [

@@ -1,0 +1,76 @@
+"""Per-point tables: one row for each point of the data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dhub.errors import InputError
+from dhub.storage import tables
+from dhub.storage.results import StoredResult
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: Gives the values of rows [start, stop).
+Column = Callable[[int, int], np.ndarray]
+_BLOCK_ROWS = 2**17
+
+
+def stored_columns(stored: StoredResult, **arrays: str) -> dict[str, Column]:
+    """A column for each of the named arrays that the result has."""
+    return {column: array.read for column, name in arrays.items() if (array := stored.array(name))}
+
+
+def _id_column(stored: StoredResult) -> dict[str, Column]:
+    top = replace(stored, prefix="")
+    offsets, utf8 = top.array("ids_offsets"), top.array("ids_utf8")
+    if offsets is None or utf8 is None:
+        return stored_columns(top, id="ids")
+
+    def read(start: int, stop: int) -> np.ndarray:
+        cuts = offsets.read(start, stop + 1)
+        raw = utf8.read(int(cuts[0]), int(cuts[-1])).tobytes()
+        spans = pairwise((cuts - cuts[0]).tolist())
+        return np.array([raw[low:high].decode(errors="backslashreplace") for low, high in spans], object)
+
+    return {"id": read}
+
+
+class PerPoint:
+    """A result with values for each point."""
+
+    _stored: StoredResult
+
+    def _point_columns(self) -> tuple[int, dict[str, Column]]:
+        """The number of points, and the result's own columns."""
+        raise NotImplementedError
+
+    def _frames(self, block_rows: int | None) -> Iterator[pd.DataFrame]:
+        import pandas as pd
+
+        n, own = self._point_columns()
+        if not own:
+            raise InputError(
+                "This result has no per-point values: it is an estimate from a sample, "
+                "or its measures leave out point_sigma."
+            )
+        columns: dict[str, Column] = {"row": np.arange, **_id_column(self._stored), **own}
+        step = block_rows or n
+        return (
+            pd.DataFrame({name: read(start, min(start + step, n)) for name, read in columns.items()})
+            for start in range(0, n, step)
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per point: `row`, `id`, `k_occurrence`, `hub`, `bad_occurrence` and `sigma`, as far as they exist."""
+        return next(self._frames(None))
+
+    def write_table(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Stream `to_frame()` to a .parquet or .csv file. In CSV, text that could be a formula gets an apostrophe."""
+        tables.write(path, self._frames(_BLOCK_ROWS), overwrite)
