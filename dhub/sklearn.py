@@ -1,0 +1,129 @@
+"""dhub's exact neighbour graphs as a scikit-learn transformer. docs/pipelines.md shows it at work."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dhub.analysis.arguments import one_of, whole_number
+from dhub.api import knn
+from dhub.errors import DhubWarning, InputError
+from dhub.metrics.points import fingerprint
+from dhub.results.sparse import as_csr, shift_for, with_self
+from dhub.storage.inputs import ArraySource
+
+__all__ = ["KNeighborsTransformer"]
+
+
+def _row_keys(X: Any) -> np.ndarray:
+    """128 bits per row that depend on its values alone, not on their type or sparsity."""
+    source = ArraySource(X)
+    hashes = [fingerprint(source.read(*span))[0] for span in source.spans(0, source.shape[0])]
+    return np.concatenate(hashes).view("S16").ravel()
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turns rows into the sparse graph of their exact nearest training rows, for `metric="precomputed"`.
+
+    A row that equals a training row gets that row first, at 0, and then its neighbours in the self-join.
+    Any other row is a query of `dhub.knn`, whose arguments the parameters share.
+
+    As in scikit-learn, a row has `n_neighbors + 1` entries with `mode="distance"`, and `n_neighbors` ones
+    with `mode="connectivity"`. After `fit`, `shift_` is what is added to signed values.
+
+    >>> KNeighborsTransformer(n_neighbors=1).fit([[0], [1], [3]]).transform([[3], [0.25]]).indices.tolist()
+    [2, 1, 0, 1]
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        mode: str = "distance",
+        metric: str | None = None,
+        p: float | None = None,
+        reduction: str | None = None,
+        reduction_k: int = 10,
+        ties: str = "nearest",
+        seed: int = 0,
+        memory: str | int | None = None,
+        scratch: str | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.mode = mode
+        self.metric = metric
+        self.p = p
+        self.reduction = reduction
+        self.reduction_k = reduction_k
+        self.ties = ties
+        self.seed = seed
+        self.memory = memory
+        self.scratch = scratch
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Compute the self-join of X, which is kept, not copied."""
+        k, mode = whole_number("n_neighbors", self.n_neighbors), one_of("mode", self.mode, ("distance", "connectivity"))
+        X = validate_data(self, X, accept_sparse="csr")
+        if k >= X.shape[0]:
+            raise InputError(f"n_neighbors={k} must be below the number of training rows, n_samples={X.shape[0]}.")
+        # Kept as fitted, so that a later set_params cannot give new rows another distance than training rows.
+        search = {name: getattr(self, name) for name in ("metric", "p", "reduction", "reduction_k", "ties", "seed")}
+        indices, distances = knn(X, k, **search, **self._running())._lists()
+        self._search, self._mode, self._training, self._keys = search, mode, X, _row_keys(X)
+        self._by_key = np.argsort(self._keys, kind="stable")
+        self.shift_ = shift_for(distances)
+        self._indices, self._distances = with_self(indices, distances + self.shift_)
+        self.n_samples_fit_ = self._n_features_out = X.shape[0]
+        return self
+
+    def transform(self, X: Any) -> csr_matrix:
+        """A row for each of X's and a column for each training row, with entries nearest first."""
+        check_is_fitted(self, "n_samples_fit_")
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        rows, known = self._training_rows(X)
+        indices, distances = self._indices[rows], self._distances[rows]
+        if len(new := np.flatnonzero(~known)):
+            indices[new], distances[new] = self._query(X[new] if known.any() else X)
+        if self._mode == "connectivity":
+            indices, distances = indices[:, :-1], np.ones_like(distances[:, :-1])
+        return as_csr(indices, distances, self.n_samples_fit_)
+
+    def _running(self) -> dict[str, Any]:
+        return {"memory": self.memory, "scratch": self.scratch, "progress": False}
+
+    def _training_rows(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The training row that each row equals, and whether there is one."""
+        keys = _row_keys(X)
+        places = np.searchsorted(self._keys, keys, sorter=self._by_key)
+        rows = self._by_key[np.minimum(places, self.n_samples_fit_ - 1)]
+        # Only its position tells one copy from another. Elsewhere a row stands for the first copy.
+        in_place = np.flatnonzero(keys[: self.n_samples_fit_] == self._keys[: len(keys)])
+        rows[in_place] = in_place
+        return rows, self._keys[rows] == keys
+
+    def _query(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        k = self._indices.shape[1]
+        indices, distances = knn(self._training, k, queries=X, **self._search, **self._running())._lists()
+        distances += self.shift_
+        # Signed values have no lower bound for unseen rows, and scikit-learn refuses negative ones.
+        lacking = np.minimum(distances[:, :1], 0)
+        if self._mode == "distance" and lacking.any():
+            warnings.warn(
+                f"{np.count_nonzero(lacking):,} row(s) stay negative after the training shift of {self.shift_:g}. "
+                "Each is raised further to start at 0, which keeps its neighbours and their order.",
+                DhubWarning,
+                stacklevel=2,
+            )
+        return indices, distances - lacking
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
