@@ -51,6 +51,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sklearn":
+        return import_module("dhub.sklearn")
     if name not in __all__:
         raise AttributeError(f"module 'dhub' has no attribute {name!r}")
     home = "storage.inputs" if name == "load" else "results" if name[0].isupper() else "api"
