@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from dhub.errors import InputError
 from dhub.folds.strips import check_stop
 from dhub.metrics.points import Groups, fingerprint
 from dhub.storage.inputs import Dataset
-from dhub.storage.source import Source
+from dhub.storage.source import SPAN_BYTES, Source
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 127, 2**19
 _BYTES_PER_SECOND = 1e9
@@ -48,7 +49,9 @@ class Data:
         return replace(self, ids=ids)
 
 
-def _survey_block(source: Source, block: range, sample_step: int, keep_hashes: bool) -> dict[str, Any]:
+def _survey_block(
+    source: Source, block: range, sample_step: int, keep_hashes: bool, spare_bytes: int
+) -> dict[str, Any]:
     found: dict[str, Any] = {
         "magnitude": 0.0,
         "digest": np.zeros(2, np.uint64),
@@ -56,9 +59,8 @@ def _survey_block(source: Source, block: range, sample_step: int, keep_hashes: b
         "hashes": [],
         "sample": [],
     }
-    for start, stop in _reads(source, block):
+    for start, stop, rows in _reads(source, block, spare_bytes):
         check_stop()
-        rows: Any = source.read(start, stop)
         hashes, sizes = fingerprint(rows)
         if not np.isfinite(sizes).all():
             row = int(np.argmin(np.isfinite(sizes)))
@@ -77,12 +79,20 @@ def _survey_block(source: Source, block: range, sample_step: int, keep_hashes: b
     return found
 
 
-def _reads(source: Source, block: range) -> list[tuple[int, int]]:
-    """Spans, but never less than a chunk's rows where the overhead already pays for decoding them."""
-    if source.chunk_rows * row_bytes(source) > source.read_overhead:
-        return list(source.spans(block.start, block.stop))
-    cuts = sorted({start - start % source.chunk_rows for start, _ in source.spans(block.start, block.stop)})
-    return list(zip([block.start, *cuts[1:]], [*cuts[1:], block.stop], strict=True))
+def _reads(source: Source, block: range, spare_bytes: int) -> Iterator[tuple[int, int, Any]]:
+    """Spans and their rows. A chunk taller than a span is decoded once, or as seldom as memory allows."""
+    height = source.chunk_rows
+    most = min(height, spare_bytes // row_bytes(source))
+    if most * row_bytes(source) <= SPAN_BYTES:
+        yield from ((*span, source.read(*span)) for span in source.spans(block.start, block.stop))
+        return
+    for top in range(block.start, block.stop, height):
+        for part in plan.panels(range(top, min(top + height, block.stop)), most):
+            rows = source.read(part.start, part.stop)
+            for start, stop in source.spans(part.start, part.stop):
+                # A copy, since the caller's last view would keep these rows alive during the next read.
+                yield start, stop, rows[start - part.start : stop - part.start].copy()
+            del rows
 
 
 def row_bytes(source: Source) -> int:
@@ -103,8 +113,12 @@ def survey(session: Session, role: str, dataset: Dataset, find_copies: bool) -> 
     # Reading is paid for at once, so even short tasks are worth splitting.
     parts = plan.task_count(10 * n * row_bytes(source) / _BYTES_PER_SECOND, session.resources.slots)
     blocks = plan.split(n, parts, session.resources.slots)
+    blocks = plan.Blocks(n, blocks.step + -blocks.step % source.chunk_rows)
+    spare = session.resources.task_bytes - source.read_overhead - 4 * SPAN_BYTES
     sampled = min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)
-    work = partial(_survey_block, source, sample_step=sampled and -(-n // sampled), keep_hashes=find_copies)
+    work = partial(
+        _survey_block, source, sample_step=sampled and -(-n // sampled), keep_hashes=find_copies, spare_bytes=spare
+    )
     results: dict[int, dict[str, Any]] = {}
 
     def receive(start: int, found: dict[str, Any]) -> None:
