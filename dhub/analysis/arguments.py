@@ -87,7 +87,9 @@ def check_search(datasets: Mapping[str, Dataset], metric: Metric, k: int | None,
         if role in datasets and (features := datasets[role].source.shape[1]) != width:
             raise InputError(f"The {role} have {features:,} features, and X has {width:,}.")
         mine, theirs = datasets["X"].feature_names, datasets[role].feature_names if role in datasets else None
-        if mine and theirs and list(mine) != list(theirs) and set(mine) & set(theirs):
+        # Without a header, columns are named by position, which a label column shifts.
+        numbered = all(name.isdecimal() for name in theirs or ()) and set(mine or ()) != set(theirs or ())
+        if mine and theirs and not numbered and list(mine) != list(theirs) and set(mine) & set(theirs):
             own, other = next(names for names in zip(mine, theirs, strict=True) if names[0] != names[1])
             raise InputError(f"The {role} have the column {other!r} where X has {own!r}. Use the same order.")
     if "queries" not in datasets and k is not None:
