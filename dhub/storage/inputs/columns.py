@@ -53,8 +53,7 @@ def select(request: Request, names: list[str], kinds: Sequence[Kind], sample: Ca
     check_features(request.name, len(names) - 2, sparse=False)
     find = _Finder(request.name, names)
     taken = {what: at for what, name in request.wanted.items() if (at := find.maybe(name)) is not None}
-    dropped = {at for name in request.options.drop for at in find.all(name, "--drop")}
-    kept = {at for name in request.options.keep for at in find.all(name, "--keep")}
+    dropped, kept = _dropped_and_kept(request, names, find)
     free = [at for at in range(len(names)) if at not in dropped and (at in kept or at not in taken.values())]
     for at in kept:
         if kinds[at] == "other":
@@ -110,6 +109,18 @@ class _Finder:
         if "," in name:
             return [at for part in name.split(",") for at in self.all(part.strip(), flag)]
         raise InputError(f"{flag} {name}: {self._table} has no such column. It has: {listed(self._names, 30)}.")
+
+
+def _dropped_and_kept(request: Request, names: list[str], find: _Finder) -> tuple[set[int], set[int]]:
+    """Queries that have all their corpus's features follow its choices, and may lack what it left out."""
+    roles = request.corpus_columns
+    features = {name for name, is_feature in roles.items() if is_feature}
+    # A lone feature may be a list column, beside which the queries' --key can name another.
+    if len(features) > 1 and features <= set(names):
+        known = {at: roles[name] for at, name in enumerate(names) if name in roles}
+        return {at for at in known if not known[at]}, {at for at in known if known[at]}
+    dropped = {at for name in request.options.drop for at in find.all(name, "--drop")}
+    return dropped, {at for name in request.options.keep for at in find.all(name, "--keep")}
 
 
 def _names_a_role(name: str, coordinates: bool) -> bool:

@@ -23,6 +23,8 @@ class Request:
     memory: int
     #: For "labels" and "ids", what the user typed: a column of this input if it has one, else a file.
     wanted: Mapping[str, str] = field(default_factory=dict)
+    #: For queries, the columns of their corpus's table, and whether each is a feature there.
+    corpus_columns: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def block_bytes(self) -> int:
@@ -46,7 +48,7 @@ class Contents:
     vectors: dict[str, list[np.ndarray]] = field(default_factory=dict)
     #: Which of the request's `wanted` named one of those columns.
     answered: frozenset[str] = frozenset()
-    #: What the reader worked out that must hold for further shards too.
+    #: What the reader worked out that must hold for further shards, and for queries, too.
     settled: dict[str, Any] = field(default_factory=dict)
     #: A table's feature columns, which shards must share.
     feature_names: list[str] | None = None

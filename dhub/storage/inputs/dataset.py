@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dhub.errors import InputError, NotFoundError
+from dhub.errors import DhubWarning, InputError, NotFoundError
 from dhub.storage.inputs import files
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Contents, Request
@@ -26,6 +27,8 @@ from dhub.storage.source import Source
 
 if TYPE_CHECKING:
     import dask.array as da
+
+    from dhub.storage.inputs.formats.zarr import ZarrSource
 
 _NO_OPTIONS = ReadOptions()
 _LOAD_MEMORY = 2**29
@@ -52,18 +55,35 @@ def open_dataset(
     scratch: Callable[[], str],
     memory: int,
     shared: bool = False,
+    task_memory: int | None = None,
+    corpus: Dataset | None = None,
 ) -> Dataset:
     """Read `data` in place, or stream it within `memory` bytes into a store at `scratch()`.
 
     With `shared`, other processes can open the source. The caller removes what is written to scratch.
+    `task_memory` is what each later reader has, which decides whether large zarr chunks can stay in place.
+    A table of queries takes the same columns as its `corpus`.
     """
-    opened = _Input(data, options, {"labels": labels, "ids": ids}, memory)
+    opened = _Input(data, options, {"labels": labels, "ids": ids}, memory, corpus)
     source = opened.contents.rows
-    if isinstance(source, Source) and (source.shared or not shared):
+    unwieldy = (chunked := _as_zarr(source)) is not None and not chunked.suits(task_memory or memory)
+    if isinstance(source, Source) and (source.shared or not shared) and not unwieldy:
         return opened.dataset(source, opened.vectors(source.shape[0]))
     url = absolute(scratch())
     vectors = opened.write(url, with_vectors=False)
-    return opened.dataset(StoreSource(url, opened.name), vectors)
+    staged = StoreSource(url, opened.name)
+    staged.filled_chunks = source.missing_chunks() if isinstance(source, Source) else 0
+    return opened.dataset(staged, vectors)
+
+
+def _column_roles(corpus: Dataset | None) -> dict[str, bool]:
+    if corpus is None or corpus.feature_names is None:
+        return {}
+    return dict.fromkeys(corpus.summary["left_out"], False) | dict.fromkeys(corpus.feature_names, True)
+
+
+def _as_zarr(rows: Any) -> ZarrSource | None:
+    return rows if is_a(rows, "dhub.storage.inputs.formats.zarr", "ZarrSource") else None
 
 
 def convert(
@@ -80,6 +100,9 @@ def convert(
     with replacing(absolute(out), [data, labels, ids], overwrite) as url:
         opened = _Input(data, options, {"labels": labels, "ids": ids}, memory)
         vectors = opened.write(url, with_vectors=True)
+    if isinstance(rows := opened.contents.rows, Source) and (missing := rows.missing_chunks()):
+        message = f"{opened.name} lacks {missing:,} of its chunks, which read as the store's fill value."
+        warnings.warn(message, DhubWarning, stacklevel=2)
     return opened.dataset(StoreSource(absolute(out)), vectors).summary
 
 
@@ -114,16 +137,19 @@ def load(source: Any, *, key: str | None = None, **read_options: Any) -> da.Arra
 class _Input:
     """An input whose format, labels and ids are settled, and whose rows are not yet read."""
 
-    def __init__(self, data: Any, options: ReadOptions, given: Mapping[str, Any], memory: int) -> None:
+    def __init__(
+        self, data: Any, options: ReadOptions, given: Mapping[str, Any], memory: int, corpus: Dataset | None = None
+    ) -> None:
+        roles = _column_roles(corpus)
         wanted = {what: value for what, value in given.items() if isinstance(value, str)}
         if isinstance(data, str | os.PathLike):
             if not os.fspath(data):
                 raise NotFoundError("The input path is empty.")
-            self._request = Request(absolute(data), redact(data), options, memory, wanted)
+            self._request = Request(absolute(data), redact(data), options, memory, wanted, roles)
             self.contents = read_stored(self._request)
         else:
             name = "the DataFrame" if is_a(data, "pandas", "DataFrame") else "the array"
-            self._request = Request("", name, options, memory, wanted)
+            self._request = Request("", name, options, memory, wanted, roles)
             self.contents = read_object(data, self._request)
         rows = self.contents.rows
         self.name = rows.name if isinstance(rows, Source) else self._request.name
@@ -139,6 +165,8 @@ class _Input:
     def _refuse_idle_options(self, options: ReadOptions, contents: Contents) -> None:
         if options.key is not None and contents.key != options.key.strip("/"):
             raise InputError(f"--key {options.key} does not apply: {self.name} holds a single matrix.")
+        if self._request.corpus_columns:  # the flags did apply, to the corpus
+            return
         if (options.drop or options.keep) and (contents.feature_names is None or self._loaded):
             raise InputError(f"--drop and --keep apply to tables, and {self.name} has no named columns.")
 
@@ -165,12 +193,14 @@ class _Input:
         rows = self.contents.rows
         # Where the length is known, wrong labels are refused before the long part.
         vectors = self.vectors(rows.shape[0]) if isinstance(rows, Source) else None
+        if (chunked := _as_zarr(rows)) is not None and chunked.is_tall():
+            rows = chunked.in_order(self._request)
         with writing(self.name, url):
             writer = StoreWriter(url)
             count = writer.write_rows(blocks_of(rows, self._request.block_bytes), self.name)
             vectors = self.vectors(count) if vectors is None else vectors
             origin = {"name": self.name, "key": self.contents.key, "left_out": self.contents.left_out}
-            writer.finish(vectors if with_vectors else {}, origin)
+            writer.finish(vectors if with_vectors else {}, origin | {"settled": self.contents.settled})
         return vectors
 
     def dataset(self, source: Source, vectors: Mapping[str, np.ndarray]) -> Dataset:
@@ -182,6 +212,7 @@ class _Input:
             "dtype": source.dtype.name,
             "sparse": source.nnz is not None,
             "left_out": list(self.contents.left_out),
+            **self.contents.settled,
         }
         if self.contents.key is not None:
             summary["key"] = self.contents.key

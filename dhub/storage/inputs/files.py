@@ -63,6 +63,20 @@ def read_into(url: str, offset: int, target: np.ndarray) -> int:
     return len(data)
 
 
+def read_strided(url: str, offset: int, stride: int, target: np.ndarray) -> int:
+    """Fill each row of a contiguous array from places `stride` bytes apart, and count the rows that were whole."""
+    rows = target.view(np.uint8)
+    if not is_local(url):
+        short = (at for at, row in enumerate(rows) if read_into(url, offset + at * stride, row) < len(row))
+        return next(short, len(rows))
+    with open(locate(url)[1], "rb", buffering=0) as file:
+        for at, row in enumerate(rows):
+            file.seek(offset + at * stride)
+            if file.readinto(row.data) < len(row):
+                return at
+    return len(rows)
+
+
 def child(url: str, name: str) -> str:
     """The URL of an entry in a folder, with the folder's credentials."""
     inner, chain, outer = (url, "", "") if is_local(url) else url.partition("::")

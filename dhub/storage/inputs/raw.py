@@ -14,6 +14,8 @@ from dhub.storage.locations import is_local
 from dhub.storage.source import Rows, Source
 
 _PIECE_BYTES = 2**23
+#: Skipping less than this of each row does not repay a read, or a request, per row.
+_WORTH_A_SEEK, _WORTH_A_REQUEST = 2**13, 2**20
 
 
 class RawSource(Source):
@@ -40,6 +42,22 @@ class RawSource(Source):
             self._fill(rows[at : at + step], start + at)
         return rows
 
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
+        size, width = self._stored.itemsize, last_column - first_column
+        skipped = (self.shape[1] - width) * size
+        # Only whole rows show their counts, which must be checked.
+        if self._prefix or skipped < (_WORTH_A_SEEK if is_local(self._url) else _WORTH_A_REQUEST):
+            return super().read_tile(start, stop, first_column, last_column)
+        tile = np.empty((stop - start, width), self.dtype)
+        step = max(1, _PIECE_BYTES // (width * size))
+        for first in range(start, stop, step):
+            piece = np.empty((min(step, stop - first), width), self._stored)
+            offset = self._offset + first * self._stride + first_column * size
+            if (found := files.read_strided(self._url, offset, self._stride, piece)) < len(piece):
+                raise InputError(f"{self.name} is truncated: it ends in row {first + found:,} of {self.shape[0]:,}.")
+            tile[first - start :][: len(piece)] = piece
+        return tile
+
     def _fill(self, rows: np.ndarray, start: int) -> None:
         raw = rows if self._direct else np.empty((len(rows), self._stride), np.uint8)
         found = files.read_into(self._url, self._offset + start * self._stride, raw)
@@ -64,13 +82,16 @@ class ColumnMajorSource(RawSource):
     """A matrix in Fortran order, where a range of rows is one read for each feature."""
 
     def read(self, start: int, stop: int) -> Rows:
-        rows = np.empty((min(stop, self.shape[0]) - start, self.shape[1]), self.dtype)
+        return self.read_tile(start, min(stop, self.shape[0]), 0, self.shape[1])
+
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
+        rows = np.empty((stop - start, last_column - first_column), self.dtype)
         # Gathering several columns first keeps the transposition in cache.
         width = max(1, min(64, _PIECE_BYTES // max(1, len(rows) * self._stored.itemsize)))
         columns = np.empty((width, len(rows)), self._stored)
-        for first in range(0, self.shape[1], width):
-            group = columns[: self.shape[1] - first]
-            for feature, column in enumerate(group, first):
+        for first in range(0, rows.shape[1], width):
+            group = columns[: rows.shape[1] - first]
+            for feature, column in enumerate(group, first_column + first):
                 offset = self._offset + (feature * self.shape[0] + start) * self._stored.itemsize
                 if files.read_into(self._url, offset, column) < column.nbytes:
                     raise InputError(f"{self.name} is truncated: it ends in feature {feature:,}.")

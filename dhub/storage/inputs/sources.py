@@ -51,6 +51,9 @@ class ArraySource(Source):
         rows = self._array[start:stop]
         return np.ascontiguousarray(rows, self.dtype) if self.nnz is None else rows
 
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
+        return np.ascontiguousarray(self._array[start:stop, first_column:last_column], self.dtype)
+
 
 def _as_array(value: Any, name: str) -> np.ndarray:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
@@ -91,6 +94,9 @@ class SlicedSource(Source):
     def read(self, start: int, stop: int) -> Rows:
         return self._whole.read(self._start + start, self._start + min(stop, self.shape[0]))
 
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
+        return self._whole.read_tile(self._start + start, self._start + stop, first_column, last_column)
+
     def missing_chunks(self) -> int:
         return self._whole.missing_chunks()
 
@@ -113,14 +119,18 @@ class StackedSource(Source):
         self.read_overhead = self._step * row_bytes(self) + max(part.read_overhead for part in parts)
 
     def read(self, start: int, stop: int) -> Rows:
-        stop = min(stop, self.shape[0])
-        rows = np.empty((stop - start, self.shape[1]), self.dtype)
+        return self.read_tile(start, min(stop, self.shape[0]), 0, self.shape[1])
+
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
+        rows = np.empty((stop - start, last_column - first_column), self.dtype)
         at = start
         while at < stop:
             index = bisect_right(self._starts, at) - 1
             first = self._starts[index]
             end = min(stop, self._starts[index + 1], at + self._step - (at - first) % self._step)
-            rows[at - start : end - start] = self._parts[index].read(at - first, end - first)
+            rows[at - start : end - start] = self._parts[index].read_tile(
+                at - first, end - first, first_column, last_column
+            )
             at = end
         return rows
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -12,11 +13,17 @@ from zarr.core.sync import sync
 
 from dhub.errors import InputError
 from dhub.storage.inputs import files, store
+from dhub.storage.inputs.bands import rows_by_band
 from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.sources import row_bytes
 from dhub.storage.source import Rows, Source
 
 _BATCH_BYTES = 2**23
+
+
+def _cut(start: int, stop: int, step: int) -> list[tuple[int, int]]:
+    return [(max(start, first), min(stop, first + step)) for first in range(start - start % step, stop, step)]
 
 
 class ZarrSource(Source):
@@ -36,20 +43,46 @@ class ZarrSource(Source):
         chunks = max(1, _BATCH_BYTES // chunk_bytes)
         across = min(chunks, math.ceil(self.shape[1] / chunk_features))
         self._batch = (chunks // across * array.chunks[0], across * chunk_features)
-        self.read_overhead = 4 * max(chunk_bytes, _BATCH_BYTES)
+        self._chunk_bytes = chunk_bytes
+        self.read_overhead = 4 * max(chunk_bytes, min(_BATCH_BYTES, self.shape[0] * row_bytes(self)))
 
     def read(self, start: int, stop: int) -> Rows:
-        stop = min(stop, self.shape[0])
-        rows = np.empty((stop - start, self.shape[1]), self.dtype)
+        return self.read_tile(start, min(stop, self.shape[0]), 0, self.shape[1])
+
+    def read_tile(self, start: int, stop: int, first_column: int, last_column: int) -> np.ndarray:
         height, width = self._batch
-        for first in range(start - start % height, stop, height):
-            low, high = max(start, first), min(stop, first + height)
-            for left in range(0, self.shape[1], width):
-                target = rows[low - start : high - start, left : left + width]
-                selection = (slice(low, high), slice(left, left + width))[: self._array.ndim]
-                with decoding(rows_of(self.name, low, high)):
-                    target[:] = self._array[selection].reshape(target.shape)
-        return rows
+        rows, columns = _cut(start, stop, height), _cut(first_column, last_column, width)
+        if len(rows) == len(columns) == 1:
+            return np.ascontiguousarray(self._decode(*rows[0], *columns[0]), self.dtype)
+        tile = np.empty((stop - start, last_column - first_column), self.dtype)
+        for (low, high), (left, right) in product(rows, columns):
+            target = tile[low - start : high - start, left - first_column : right - first_column]
+            target[:] = self._decode(low, high, left, right)
+        return tile
+
+    def _decode(self, low: int, high: int, left: int, right: int) -> np.ndarray:
+        with decoding(rows_of(self.name, low, high)):
+            selection = (slice(low, high), slice(left, right))[: self._array.ndim]
+            return self._array[selection].reshape(high - low, right - left)
+
+    def is_tall(self) -> bool:
+        """Whether the rows of one chunk are more than a batch."""
+        return self.chunk_rows * row_bytes(self) > _BATCH_BYTES
+
+    def suits(self, task_memory: int) -> bool:
+        """Whether a task can read it in place without decoding each chunk many times."""
+        # A square matrix may hold distances, which are read in tiles. A copy in whole rows would spoil that.
+        unit = self._chunk_bytes if self.shape[0] == self.shape[1] else self.chunk_rows * row_bytes(self)
+        return not self.is_tall() or unit <= _BATCH_BYTES or unit + self.read_overhead <= task_memory // 2
+
+    def in_order(self, request: Request) -> Iterator[Rows]:
+        # At its peak zarr holds a chunk as stored, as decoded and as returned.
+        if (needed := 3 * self._chunk_bytes) > max(request.memory, 3 * _BATCH_BYTES):
+            raise InputError(
+                f"Decoding one chunk of {self.name} needs {needed / 1e6:,.0f} MB, and the memory budget leaves "
+                f"{request.memory / 1e6:,.0f} MB. Raise --memory (memory=), if only for one `dhub convert`."
+            )
+        return rows_by_band(self, self._batch[1], request.block_bytes)
 
     def missing_chunks(self) -> int:
         # `nchunks_initialized` takes quadratic time, and counts beyond the edges of a sharded array.
