@@ -95,22 +95,24 @@ def open_session(settings: Settings) -> Iterator[Session]:
 
 
 def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable[[], str]) -> dict[str, Dataset]:
-    datasets = {}
+    datasets: dict[str, Dataset] = {}
     for role, given in inputs.items():
-        if role in ("queries", "reference"):
-            given = _read_like(given, datasets["X"])
+        if corpus := datasets["X"] if role in ("queries", "reference") else None:
+            given = _read_like(given, corpus)
         vectors = {"labels": given.labels, "ids": given.ids}
-        where = {
+        where: dict[str, Any] = {
             "scratch": staging,
             "memory": session.resources.driver_bytes,
             "shared": session.runner.shared,
+            "corpus": corpus,
+            "task_memory": session.resources.task_bytes,
         }
         try:
             datasets[role] = dataset = with_retries(
                 partial(open_dataset, given.data, options=given.options, **vectors, **where)
             )
         except DhubError as error:
-            error.args = (re.sub(r"(?<=[ -])labels\b", given.labels_name, str(error)),)
+            error.args = (re.sub(r"(?<=[ -])labels\b", given.labels_name, str(error)).replace("--query_", "--query-"),)
             raise
         log.info("%s", describe(dataset.summary))
     session.runner.require(filter(None, (location_of(inputs[role].data) for role in datasets)))
