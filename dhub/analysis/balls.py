@@ -120,9 +120,10 @@ def count_in_balls(
         return {"groups": np.array(groups[1:]), "step": np.array(step)}
 
     layout = session.remember(f"{name}.plan", make_plan)
-    witnesses, holders, tasks = plan.Blocks(n, int(layout["step"])), {}, []
+    witnesses, tasks = plan.Blocks(n, int(layout["step"])), []
+    holders: dict[str, list[str]] = {}
     for group in np.unique(layout["groups"]):
-        members = np.flatnonzero(layout["groups"] == group)
+        members = np.flatnonzero(layout["groups"] == group).tolist()
         names, pairs = [blocks[at] for at in members], sum(sizes[at] for at in members)
         most = plan.rows_that_fit(resources, available, centre_bytes, pairs * _PAIR_BYTES)
         counter = _Counter(session.blobs, space, corpus, queries, ranks, most, most_witnesses)

@@ -43,7 +43,8 @@ class Selection:
 def select(
     graphs: Graphs, norms: Sequence[Metric], k: int, by: str, classes: tally.Classes | None, vote_k: int
 ) -> Selection:
-    session, table, correct = graphs.session, [], {}
+    session, correct = graphs.session, {}
+    table: list[dict[str, Any]] = []
     for norm, graph in zip(norms, graphs.plain(norms, max(k, vote_k if classes else k)), strict=True):
         if classes:
             correct[norm] = tally.correct_votes(session, graph.first(vote_k), classes)

@@ -62,7 +62,7 @@ class _NearestFold:
 
     def _panel(self, side: Side, block: range, part: range) -> Panel:
         rows, offset = side.rows(part), part.start - block.start
-        statistics = side.statistics and take(side.statistics, rows).astype(np.float64)
+        statistics = take(side.statistics, rows).astype(np.float64) if side.statistics else None
         if self.space.given:
             return Panel(
                 self.space.load((side.source, rows)),
@@ -101,7 +101,8 @@ class _NearestFold:
         planes = self._lists(rows, state)
         for found in partials:
             for at, lists in enumerate(planes):
-                lists.offer(**under(f"{at}/", found))
+                entries = under(f"{at}/", found)
+                lists.offer(entries["rows"], entries["values"], entries["primaries"], entries["indices"])
         return by_plane([lists.finish() for lists in planes])
 
 

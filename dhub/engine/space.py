@@ -25,7 +25,8 @@ from dhub.storage.subset import Selection, stack, take
 _DENSE_FROM = 0.05
 #: A stored value with its index, its packed forms and the copies made while packing.
 _BYTES_PER_NONZERO = 128
-_A, _B = TypeVar("_A"), TypeVar("_B")
+_A = TypeVar("_A")
+_B = TypeVar("_B")
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _start(wanted: Wanted, rows: int, columns: int, pages: int) -> dict[str, Any
 
 
 def _finish(fields: dict[str, Any], record: Any, columns: int) -> State:
-    state = {name: fields[name] for name in ("row_sums", "extremes", "stress") if name in fields}
+    state: State = {name: fields[name] for name in ("row_sums", "extremes", "stress") if name in fields}
     state["counts"] = np.array([record["skipped"], record["collapsed"]])
     state["powers"] = np.array([record["largest"], record["power_sum"]])
     if "column_sums" in fields:
@@ -103,14 +103,14 @@ def merge_totals(first: State, second: State, q: float) -> State:
     """Merge all that is not per point."""
     if not first:
         return {name: value for name, value in second.items() if not name.endswith("_sums")}
-    merged = {name: first[name] + second[name] for name in ("counts", "stress") if name in first}
+    merged: State = {name: first[name] + second[name] for name in ("counts", "stress") if name in first}
     largest, sums = np.transpose([first["powers"], second["powers"]])
     top = largest.max()
     merged["powers"] = np.array([top, sums @ (largest / top) ** q if top else 0])
     if "extremes" in first:
         ends = np.concatenate([first["extremes"], second["extremes"]], axis=1)
-        order = [np.lexsort((end[:, 2], end[:, 1], -end[:, 0]))[: kernel.EXTREMES] for end in ends]
-        merged["extremes"] = np.array([end[best] for end, best in zip(ends, order, strict=True)])
+        ranked = [np.lexsort((end[:, 2], end[:, 1], -end[:, 0]))[: kernel.EXTREMES] for end in ends]
+        merged["extremes"] = np.array([end[best] for end, best in zip(ends, ranked, strict=True)])
     if "ratios" in first:
         ratios = np.concatenate([first["ratios"], second["ratios"]])
         order = np.argsort(ratios, kind="stable")

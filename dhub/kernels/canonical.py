@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from dhub.kernels.compiler import callback, helper, kernel
+from dhub.kernels.compiler import callback, helper, intrinsic, kernel
 from dhub.kernels.memory import doubles, ints, longs, pointer_to, shift
 from dhub.kernels.pair import BATCH, EXACT_SIGNATURE
 from dhub.kernels.vectors import F32, F64, I32, I64, Memory, Vec, accumulate, assemble, constant, splat

@@ -32,6 +32,9 @@ def cpu_has(feature: str) -> bool:
 LANES = 16 if cpu_has("avx512f") else 8 if cpu_has("avx") else 4
 REGISTERS = 32 if cpu_has("avx512f") or cpu_has("neon") else 16
 
+#: Untyped, because callers leave out an intrinsic's first parameter.
+intrinsic: Any = numba.extending.intrinsic
+
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 

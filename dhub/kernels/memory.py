@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from dhub.kernels.compiler import LANES
+from dhub.kernels.compiler import LANES, intrinsic
 from dhub.kernels.vectors import F32, I64, Memory, Vec, splat
 
 #: Columns that one bit mask covers.

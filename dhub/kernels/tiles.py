@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
-from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has
+from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has, intrinsic
 from dhub.kernels.memory import floats, shift
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, TILE_SIGNATURE
 from dhub.kernels.vectors import F32, F64, I8, I16, I32, I64, Memory, Vec, accumulate, constant, splat

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 from dhub.errors import InputError
 
@@ -47,7 +48,7 @@ class Metric:
     def label(self) -> str:
         return f"p={self.p:g}" if self.name == "minkowski" else self.name
 
-    def to_dict(self) -> dict[str, str | float | None]:
+    def to_dict(self) -> dict[str, Any]:
         return {"metric": self.name, "p": self.p}
 
 

@@ -1,0 +1,89 @@
+"""Awkward data, and ways to make small data run through many blocks and panels."""
+
+import contextlib
+import os
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+from dhub.engine import plan
+from dhub.engine.space import Space
+
+KINDS = (
+    "gaussian",
+    "small integers",
+    "copies",
+    "far clusters",
+    "log-normal rows",
+    "mixed features",
+    "wild rows",
+    "near copies",
+    "mostly zeros",
+    "constant magnitude",
+)
+
+
+def awkward(kind, n, d, seed, dtype=np.float64):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((n, d))
+    if kind == "small integers":
+        x = rng.integers(0, 3, (n, d))
+    elif kind == "copies":
+        x = x[np.where(rng.random(n) < 0.6, rng.integers(0, 3, n), np.arange(n))]
+    elif kind == "far clusters":
+        x = x * 1e-2 + 1e4 * rng.standard_normal((3, d))[rng.integers(0, 3, n)] + 1e5
+    elif kind == "log-normal rows":
+        x *= rng.lognormal(size=(n, 1))
+    elif kind == "mixed features":
+        x *= 10.0 ** rng.integers(-6, 7, d)
+    elif kind == "wild rows":
+        x *= 10.0 ** rng.choice([-14, 0, 0, 0, 12], (n, 1))
+    elif kind == "near copies":
+        x = x[rng.integers(0, 4, n)] * (1 + 3e-7 * rng.standard_normal((n, d)))
+    elif kind == "mostly zeros":
+        x = np.round(x * 3) * (rng.random((n, d)) < 0.04)
+    elif kind == "constant magnitude":
+        x = np.sign(x) * 0.1
+    return x.astype(dtype)
+
+
+@st.composite
+def datasets(draw, most=420, kinds=KINDS):
+    # Sizes are drawn through the seed, because Hypothesis favours small ones.
+    seed = draw(st.integers(0, 2**32))
+    rng = np.random.default_rng(seed)
+    n, d = int(rng.integers(30, most)), int(rng.choice([1, 2, 7, 8, 33, 64, 131]))
+    return awkward(draw(st.sampled_from(kinds)), n, d, seed, draw(st.sampled_from([np.float32, np.float64])))
+
+
+def examples(count):
+    """DHUB_TEST_EFFORT multiplies the examples and makes them random."""
+    effort = float(os.environ.get("DHUB_TEST_EFFORT", 0))
+    quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck), "phases": ["generate"]}
+    return settings(
+        max_examples=int(count * (effort or 1)), derandomize=not effort, report_multiple_bugs=False, **quiet
+    )
+
+
+#: Blocks per side, and rows per panel.
+layouts = st.sampled_from([(1, 10**6), (1, 10**6), (1, 150), (3, 10**6), (4, 37), (5, 10**6)])
+
+
+@contextlib.contextmanager
+def cut_into(blocks, panel_rows):
+    panels = Space.panel_rows
+    with (
+        mock.patch.object(plan, "task_count", return_value=blocks * (blocks + 1) // 2),
+        mock.patch.object(Space, "panel_rows", lambda *args, **kwargs: min(panel_rows, panels(*args, **kwargs))),
+    ):
+        yield
+
+
+def public_data(name):
+    if not (folder := os.environ.get("DHUB_TEST_DATA")):
+        pytest.skip("DHUB_TEST_DATA does not name the folder of public data")
+    return Path(folder, name)
