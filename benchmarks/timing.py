@@ -19,6 +19,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 if cpu_has("avx2"):
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if cpu_has("avx512f") else "Haswell"
 
+CORES = os.cpu_count() or 1
 _PEER_SECONDS = 2.0
 
 
@@ -36,10 +37,10 @@ def on_a_slice(search: Callable[[np.ndarray], object], queries: np.ndarray, firs
     """The time for all queries, scaled up from a slice that takes a few seconds."""
     count = first
     while (seconds := best_of(lambda: search(queries[:count]), 2, _PEER_SECONDS)) < _PEER_SECONDS / 2:  # noqa: B023
-        if count >= len(queries):
+        if count >= queries.shape[0]:
             break
         count *= 2
-    return seconds * len(queries) / min(count, len(queries))
+    return seconds * queries.shape[0] / min(count, queries.shape[0])
 
 
 def faiss_seconds(x: np.ndarray, k: int, how: dict, queries: np.ndarray | None = None, first: int = 0) -> float:
@@ -65,8 +66,14 @@ def machine() -> str:
     fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in info)}
     cpu = f"{fields.get('model name', 'unknown CPU')} (family {fields.get('cpu family')}, model {fields.get('model')})"
     used = [name for name in ("avx2", "avx512f", "avx512vnni", "dotprod") if cpu_has(name)]
-    blas = {f"{Path(pool['filepath']).parent.name} {pool['architecture']}" for pool in threadpool_info() if "architecture" in pool}
-    return f"{cpu}, {os.cpu_count()} cores; dhub with {', '.join(used)}; faiss {faiss.__version__}; BLAS: {', '.join(sorted(blas))}"
+    blas = {
+        f"{Path(pool['filepath']).parent.name} {pool['architecture']}"
+        for pool in threadpool_info()
+        if "architecture" in pool
+    }
+    return (
+        f"{cpu}, {CORES} cores; dhub with {', '.join(used)}; faiss {faiss.__version__}; BLAS: {', '.join(sorted(blas))}"
+    )
 
 
 def run_command(*arguments: object) -> tuple[float, float]:
@@ -108,7 +115,14 @@ def header(*titles: str) -> None:
 
 
 def row(cells: Sequence[object]) -> None:
-    shown = (f"{cell:,.0f}" if isinstance(cell, float) and cell >= 100 else f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    shown = (
+        f"{cell:,.0f}"
+        if isinstance(cell, float) and cell >= 100
+        else f"{cell:.3g}"
+        if isinstance(cell, float)
+        else str(cell)
+        for cell in cells
+    )
     print(f"| {' | '.join(shown)} |", flush=True)
 
 

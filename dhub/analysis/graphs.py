@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class Graphs:
         if reduction is None:
             return self.plain([metric], k)[0]
         space, queries, corpus = self.space(metric), self.queries, self.corpus
-        ranking = self._ranking(k, queries, corpus)
+        ranking = replace(self._ranking(k, queries, corpus), secondary=True)
         name = stage_name(reduction, metric, reduction_k, ranking)
         self.check_given(metric, reduction)
         if reduction == "mp":

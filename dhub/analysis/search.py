@@ -101,8 +101,7 @@ class _NearestFold:
         planes = self._lists(rows, state)
         for found in partials:
             for at, lists in enumerate(planes):
-                entries = under(f"{at}/", found)
-                lists.offer(entries["rows"], entries["values"], entries["primaries"], entries["indices"])
+                lists.offer_entries(under(f"{at}/", found))
         return by_plane([lists.finish() for lists in planes])
 
 
@@ -125,7 +124,7 @@ def search(
     ranking: Ranking,
     reduction: str | None = None,
 ) -> Table:
-    """Lists for each metric, as the fields "0/indices", "0/values", "0/primaries", "1/indices" and so on."""
+    """Lists for each metric, as the fields "0/indices", "0/values", "1/indices" and so on."""
     symmetric, planes = queries is corpus and not space.given, len(metrics)
     work = plan.Pass(
         title,

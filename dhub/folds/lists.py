@@ -22,6 +22,8 @@ class Ranking:
     seed: int = 0
     #: Whether a row's number is also its index in the corpus, which its list must not hold.
     skip_self: bool = True
+    #: Whether the values are secondary distances, beside which the primary ones must be kept.
+    secondary: bool = False
 
 
 class Lists:
@@ -34,13 +36,14 @@ class Lists:
         self.arrays = {
             name: np.full((len(ids), ranking.k), fill) if start is None else start[name][:, ::-1].copy()
             for name, fill in zip(FIELDS, empty, strict=True)
+            if name != "primaries" or ranking.secondary
         }
 
     def struct(self) -> Struct:
         ranking = self.ranking
         fields: dict[str, Any] = {"k": ranking.k, "ids": self.ids, "skip_self": ranking.skip_self}
         fields |= {"rule": heaps.TIE_RULES.index(ranking.ties), "seed": ranking.seed}
-        return Struct(heaps.LISTS, fields | self.arrays)
+        return Struct(heaps.LISTS, fields | {"primaries": self.arrays["values"]} | self.arrays)
 
     def offer(
         self,
@@ -55,8 +58,11 @@ class Lists:
         struct = self.struct()
         heaps.offer_all(struct.array, rows.astype(np.int64), values, primaries, starts, counts, indices)
 
+    def offer_entries(self, entries: dict[str, np.ndarray]) -> None:
+        self.offer(entries["rows"], entries["values"], entries.get("primaries", entries["values"]), entries["indices"])
+
     def entries_from(self, columns: range) -> dict[str, np.ndarray]:
-        """The arguments of `offer` for the neighbours in a range of the corpus."""
+        """The neighbours in a range of the corpus, for `offer_entries`."""
         indices = self.arrays["indices"].reshape(-1)
         places = np.flatnonzero((indices >= columns.start) & (indices < columns.stop))
         found = {name: array.reshape(-1)[places] for name, array in self.arrays.items()}

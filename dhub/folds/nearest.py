@@ -43,7 +43,7 @@ class Panel:
 
 
 def _capacity(k: int) -> int:
-    return max(128, 4 * k)
+    return max(64, 3 * (k + BATCH))
 
 
 def bytes_per_row(k: int, planes: int) -> int:
@@ -102,7 +102,7 @@ class _Sweep:
         }
         if all_lists is None:
             return Struct(kernel.SEEKER, *[shared | {"limits": line(count, np.nan)}] * len(self._pairing.records))
-        records = []
+        records, narrows = [], self._reduction is None and self._pairing.bounds_above
         for lists in all_lists:
             self._changed += [array[panel.offset :][: len(members)] for array in lists.arrays.values()]
             buffers = {
@@ -112,8 +112,9 @@ class _Sweep:
                 "others": np.empty((count, capacity), np.int32),
                 "picks": np.empty(capacity + 1, np.int32),
                 "distances": np.empty(capacity + BATCH),
+                "uppers": np.empty(capacity, np.float32),
             }
-            sizes = {"capacity": capacity, "batch": -(-self._k // BATCH) * BATCH}
+            sizes = {"capacity": capacity, "batch": -(-self._k // BATCH) * BATCH, "narrows": narrows}
             records.append(shared | buffers | sizes | {"lists": lists.struct()})
         return Struct(kernel.SEEKER, *records)
 

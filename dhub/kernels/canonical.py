@@ -14,12 +14,14 @@ from numba import types
 from numba.core import cgutils
 
 from dhub.kernels.compiler import callback, helper, intrinsic, kernel
-from dhub.kernels.memory import doubles, ints, longs, pointer_to, shift
+from dhub.kernels.memory import doubles, ints, longs, pointer_to, prefetch, shift
 from dhub.kernels.pair import BATCH, EXACT_SIGNATURE
 from dhub.kernels.vectors import F32, F64, I32, I64, Memory, Vec, accumulate, assemble, constant, splat
 
 # Below this sum of powers, terms lost to underflow could reach the result's last digit.
 _UNDERFLOW = 2.0**-960
+# Past this, the CPU has noticed that a row is being read.
+_PREFETCH_BYTES = 512
 
 
 def _quarter_power(gap: Vec, p: Any) -> Vec:
@@ -68,10 +70,12 @@ def _batch_sums(form: str, element: Any) -> Any:
             mine, theirs = Memory(builder, args[0], element), Memory(builder, args[1], element)
             count, width, p = args[3:6]
             others = []
-            for lane in map(I64, range(BATCH)):
+            for lane in map(I64, range(2 * BATCH)):
                 lane = builder.select(builder.icmp_signed("<", lane, count), lane, I64(0))
                 pick = builder.sext((Memory(builder, args[2], I32) + lane).scalar(), I64)
                 others.append(theirs + builder.mul(pick, width))
+
+            others, upcoming = others[:BATCH], others[BATCH:]
 
             def add(total: Vec, own: Memory, column: Vec) -> Vec:
                 x, y = own.splat(BATCH).convert("fpext", F64), column.convert("fpext", F64)
@@ -79,6 +83,8 @@ def _batch_sums(form: str, element: Any) -> Any:
 
             def add_eight(at: Any, totals: list[Vec]) -> list[Vec]:
                 total = totals[0]
+                for row in upcoming:  # rows are scattered, so waiting for them is most of the cost
+                    (row + at).prefetch()
                 for offset, column in enumerate(_transpose([(other + at).load(8) for other in others])):
                     total = add(total, mine + at + offset, column)
                 return [total]
@@ -165,6 +171,10 @@ def dense(form: str, itemsize: int) -> int:
 
     def exact(pair: Any, a: Any, i: int, b: Any, picks: Any, count: int, out: Any) -> None:
         row = shift(values(a.rows), i * pair.width)
+        for offset in range(0, min(pair.width * itemsize, _PREFETCH_BYTES), 64):
+            prefetch(a.rows + i * pair.width * itemsize + offset)
+            for at in range(min(count, BATCH)):
+                prefetch(b.rows + picks[at] * pair.width * itemsize + offset)
         for at in range(0, count, BATCH):
             sums(row, values(b.rows), shift(picks, at), count - at, pair.width, pair.p, shift(out, at))
         for at in range(count):

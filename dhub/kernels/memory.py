@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from dhub.kernels.compiler import LANES, intrinsic
-from dhub.kernels.vectors import F32, I64, Memory, Vec, splat
+from dhub.kernels.vectors import F32, I8, I64, Memory, Vec, splat
 
 #: Columns that one bit mask covers.
 MASK_BITS = 64
@@ -108,6 +108,15 @@ def outside(typing: Any, values: Any, low: Any, high: Any) -> Any:
         return builder.not_(line.compare(">", low).op("and_", line.compare("<", high)).bits())
 
     return types.int64(values, types.float32, types.float32), emit
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        Memory(builder, args[0], I8).prefetch()
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """The top-k fold: screen tiles against each row's k-th value, and decide the survivors canonically.
 
-Survivors wait in a buffer. When it fills, the most promising are decided first, which lowers the
-row's limit and so discards most of the others unseen.
+Survivors wait in a buffer. When it fills, their upper bounds lower the row's limit. If that frees too
+little, and at the end, the most promising are decided first, which discards most of the others unseen.
 """
 
 from __future__ import annotations
@@ -22,15 +22,16 @@ from dhub.kernels.memory import (
     layout,
     longs,
     lowest_bit,
+    prefetch,
     shift,
     under_either,
 )
-from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, first_bits
+from dhub.kernels.pair import SLACK, TILE, TILE_COLS, TILE_ROWS, first_bits, round_up
 
 #: One side of a sweep. Its panel has one row per group of copies; `starts` delimits each group's
 #: `members` (rows of `lists`) and their `numbers` (indices in the corpus).
 SEEKER = layout(
-    "starts members numbers limits waiting keys others capacity batch picks distances wasted",
+    "starts members numbers limits waiting keys others capacity batch picks distances uppers narrows wasted",
     lists=LISTS,
     statistics=rescale.STATISTICS,
 )
@@ -45,7 +46,8 @@ def _set_limit(pair: Any, mine: Any, i: int) -> float:
         row = longs(mine.members)[at]
         worst = max(worst, worst_value(lists, row))
         primary = max(primary, doubles(lists.primaries)[row * lists.k] if lists.rule == NEAREST else np.inf)
-    floats(mine.limits)[i] = rescale.limit(pair, mine.statistics, worst, primary)
+    limit = rescale.limit(pair, mine.statistics, worst, primary)
+    floats(mine.limits)[i] = floats(mine.limits)[i] if floats(mine.limits)[i] < limit else limit
     return worst
 
 
@@ -58,39 +60,75 @@ def _count_under(keys: Any, count: int, cut: Any) -> int:
 
 
 @helper
-def _cut_for(keys: Any, count: int, wanted: int) -> Any:
-    """A key with about `wanted` keys at or under it, by bisection."""
-    if count <= wanted:
-        return np.float32(np.inf)
-    low = high = keys[0]
+def _order_of(bits: Any) -> Any:
+    """An integer that orders as the float with these bits does, and the other way round."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@helper
+def _cut_for(address: int, count: int, least: int, most: int) -> Any:
+    """A key with at least `least` of the keys at or under it, and if bisection finds one, at most `most`."""
+    lowest, highest = np.int32(2**31 - 1), np.int32(-(2**31))
     for at in range(count):
-        low, high = min(low, keys[at]), max(high, keys[at])
-    for _ in range(16):
+        order = _order_of(ints(address)[at])
+        lowest, highest = min(lowest, order), max(highest, order)
+    low, high = np.int32(_order_of(lowest)).view(np.float32), np.int32(_order_of(highest)).view(np.float32)
+    for _ in range(16 if count > most else 0):
         middle = np.float32(0.5) * low + np.float32(0.5) * high
-        under = _count_under(keys, count, middle)
-        if under < wanted - wanted // 8:
-            low = middle
-        elif under <= wanted:
-            return middle
-        else:
-            high = middle
+        under = _count_under(floats(address), count, middle)
+        low, high = (middle if under < least else low), (high if under < least else middle)
+        if least <= under <= most:
+            break
     return high
+
+
+@helper
+def _keep_under(keys: Any, others: Any, count: int, limit: Any) -> int:
+    kept = 0
+    for at in range(count):
+        key = keys[at]
+        keys[kept], others[kept] = key, others[at]
+        kept += key <= limit
+    return kept
+
+
+@helper
+def _narrow(pair: Any, a: Any, mine: Any, i: int, b: Any) -> None:
+    """Lower row i's limit to an upper bound on k of its waiting pairs, and one more in case it is itself."""
+    keys, others = shift(floats(mine.keys), i * mine.capacity), shift(ints(mine.others), i * mine.capacity)
+    growth, own, wanted = np.float32(pair.growth - 1 + SLACK), floats(a.error)[i], mine.lists.k + 1
+    for at in range(mine.capacity):
+        floats(mine.uppers)[at] = keys[at] + abs(keys[at]) * growth + (own + floats(b.error)[others[at]])
+    limit = min(floats(mine.limits)[i], round_up(_cut_for(mine.uppers, mine.capacity, wanted, wanted + wanted // 4)))
+    floats(mine.limits)[i], ints(mine.waiting)[i] = limit, _keep_under(keys, others, mine.capacity, limit)
 
 
 @helper
 def _decide(pair: Any, a: Any, mine: Any, i: int, b: Any, theirs: Any, leave: int) -> None:
     """Decide row i's waiting pairs, most promising first, until at most `leave` still wait."""
-    keys, others = shift(floats(mine.keys), i * mine.capacity), shift(ints(mine.others), i * mine.capacity)
-    picks, distances, count = ints(mine.picks), doubles(mine.distances), np.int64(ints(mine.waiting)[i])
+    if leave and mine.narrows:
+        _narrow(pair, a, mine, i, b)
+    address, others = mine.keys + 4 * i * mine.capacity, shift(ints(mine.others), i * mine.capacity)
+    keys, picks, distances, count = (
+        floats(address),
+        ints(mine.picks),
+        doubles(mine.distances),
+        np.int64(ints(mine.waiting)[i]),
+    )
     first, last = longs(mine.starts)[i], longs(mine.starts)[i + 1]
-    worst = _set_limit(pair, mine, i)
+    worst = _set_limit(pair, mine, i) if count > leave else np.inf
     while count > leave:
-        cut, batch, picked, kept = _cut_for(keys, count, mine.batch), mine.batch, 0, 0
+        batch, picked, kept = mine.batch, 0, 0
+        cut = _cut_for(address, count, batch - batch // 8, batch)
         for at in range(count):
             key, other = keys[at], others[at]
             pick = (key <= cut) & (picked < batch)
             picks[picked], keys[kept], others[kept] = other, key, other
             picked, kept = picked + pick, kept + (not pick)
+        for at in range(0, 8 * mine.lists.k, 64):
+            place = 8 * longs(mine.members)[first] * mine.lists.k + at
+            prefetch(mine.lists.values + place)
+            prefetch(mine.lists.indices + place)
         call(pair.exact, (pair, a, i, b, picks, picked, distances))
         for at in range(picked):
             j = np.int64(picks[at])
@@ -102,12 +140,8 @@ def _decide(pair: Any, a: Any, mine: Any, i: int, b: Any, theirs: Any, leave: in
             for member in range(first, last):
                 row = longs(mine.members)[member]
                 offer(mine.lists, row, value, distances[at], shift(longs(theirs.numbers), start), stop - start)
-        worst, count = _set_limit(pair, mine, i), 0
-        limit = floats(mine.limits)[i]
-        for at in range(kept):
-            key = keys[at]
-            keys[count], others[count] = key, others[at]
-            count += key <= limit
+        worst = _set_limit(pair, mine, i)
+        count = _keep_under(keys, others, kept, floats(mine.limits)[i])
     ints(mine.waiting)[i] = count
 
 
@@ -136,9 +170,9 @@ def _scan(pair: Any, left: Any, right: Any, mode: int, row: int, column: int, ti
                 survivors &= survivors - 1
                 key, j = keys[at], start + at
                 if key <= row_limits[i] and _wait(left, i, key, j):
-                    _decide(pair, pair.left, left, i, pair.right, right, left.capacity // 2)
+                    _decide(pair, pair.left, left, i, pair.right, right, left.capacity * 5 // 8)
                 if key <= limits[at] and (mode != DIAGONAL or i != j) and _wait(right, j, key, i):
-                    _decide(pair, pair.right, right, j, pair.left, left, right.capacity // 2)
+                    _decide(pair, pair.right, right, j, pair.left, left, right.capacity * 5 // 8)
 
 
 @kernel

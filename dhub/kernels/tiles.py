@@ -12,7 +12,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has, intrinsic
 from dhub.kernels.memory import floats, shift
@@ -23,8 +25,9 @@ from dhub.kernels.vectors import F32, F64, I8, I16, I32, I64, Memory, Vec, accum
 SUM_BLOCK = 128
 #: Planes of the kernel for p = 0.25, 0.5, ..., 4.
 GRID_PLANES = 16
-#: Relative error of `_any_power`, mostly the rounding of an exponent of up to 127.
-POWER_ERROR = 2.5e-5
+#: Relative error of a term. For `power` it is mostly the rounding of an exponent of up to 127; for `grid`,
+#: two estimated roots, each within 2⁻¹⁴.
+TERM_ERRORS = {"power": 2.5e-5, "grid": 2.0**-13 * cpu_has("avx512f")}
 #: The integers that this CPU multiplies fastest, if that beats float32.
 INTEGER: Any = np.int8 if cpu_has("avx512vnni") or cpu_has("dotprod") else np.int16 if cpu_has("avx2") else None
 #: VNNI wants one operand unsigned, so the right one is stored plus this.
@@ -80,10 +83,18 @@ def _any_power(gap: Vec, p: Vec) -> Vec:
     return (fraction.convert("bitcast", I32) + whole).convert("bitcast", F32)
 
 
+def _inverse_root(x: Vec) -> Vec:
+    """AVX-512's estimate, which runs beside the divider instead of queueing for it. 0 and inf swap."""
+    values = [x.value, x.value, I16(-1)]
+    kind = ir.FunctionType(x.value.type, [value.type for value in values])
+    function = cgutils.get_or_insert_function(x.builder.module, kind, "llvm.x86.avx512.rsqrt14.ps.512")
+    return Vec(x.builder, x.builder.call(function, values))
+
+
 def _quarter_sums(totals: list[Vec], gap: Vec, steps: range, one: Vec) -> list[Vec]:
     """Add gap ** (step / 4) for each step. The compiler drops the roots and products that go unused."""
     half = gap.sqrt()
-    quarter = half.sqrt()
+    quarter = _inverse_root(_inverse_root(gap)) if len(steps) > 1 and LANES == 16 else half.sqrt()
     roots, wholes = (quarter, half, half * quarter, gap), (one, gap, gap * gap, gap * gap * gap)
     # Multiplying by a run-time 1 moves a lone sum to the multipliers, which would otherwise idle.
     return [

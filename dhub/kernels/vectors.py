@@ -110,6 +110,11 @@ class Memory:
     def splat(self, lanes: int) -> Vec:
         return splat(self.builder, self.scalar(), lanes)
 
+    def prefetch(self) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
+        self.builder.call(function, [self.builder.bitcast(self.pointer, I8.as_pointer()), I32(0), I32(3), I32(1)])
+
     def store(self, vector: Vec) -> None:
         self.builder.store(vector.value, self._vectors(vector.lanes), align=_BYTES[self.element])
 

@@ -64,6 +64,9 @@ def products(points: Points, metric: Metric, scale: float, centre: np.ndarray, i
     terms[: tiles.BIAS, :count] = offsets - error, sums[:, packing.STEP_SIZE], lost, norms
     terms[tiles.BIAS, :count].view(np.int32)[:] = -tiles.INTEGER_BIAS * sums[:, packing.ROUNDED_SUM]
     words = operand.view(np.int32) if integer else operand
+    if integer:
+        # r·N ≤ (r² / c + c·N²) / 2 for any c, which splits a pair's error between its rows.
+        error = error + lost**2 * levels + norms**2 / levels
     return {"operand": words, "terms": terms, "pitch": padded(count), "error": line(count, 2 * error)}
 
 

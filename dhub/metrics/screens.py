@@ -78,6 +78,8 @@ class Pairing:
             key | shared | {"exact": _exact(metric, left), "p": metric.p or 2}
             for metric, key in zip(metrics, keys, strict=True)
         ]
+        #: ℓ∞ bounds a large p only from below.
+        self.bounds_above = screen != "max" or self._metric.form == "max"
         self.struct = Struct(PAIR, *records)
         self.records = self.struct.array
         #: The distance that the kernels' float32 distances call 1.
@@ -96,7 +98,7 @@ class Pairing:
         if screen in ("integer", "float", "sparse"):
             error = 0
         elif screen not in ("canonical", "max"):
-            error = operands.sum_error(width) + 2 * (power + 4) * ROUNDING + tiles.POWER_ERROR * (screen == "power")
+            error = operands.sum_error(width) + 2 * (power + 4) * ROUNDING + tiles.TERM_ERRORS.get(str(screen), 0)
         floor = (width + 8) * 2.0 ** (-48 if metric.name == "cosine" else -119 * min(power, 1))
         if metric.name == "dot":
             floor += width * (2.0**-536 * self._scale) ** 2
