@@ -38,6 +38,8 @@ def dhub() -> None:
 @options.ties
 @options.reading
 @options.running
+@options.report
+@options.fail_above
 def audit(**flags: Any) -> None:
     """Tell how hub-ridden DATA is, and which points are the hubs."""
     _run("audit", flags)
@@ -70,6 +72,7 @@ def knn(**flags: Any) -> None:
 @options.ties
 @options.reading
 @options.running
+@options.report
 def select_p(**flags: Any) -> None:
     """Choose the ℓp norm under which DATA has least hubness."""
     _run("select_p", flags)
@@ -87,6 +90,7 @@ def select_p(**flags: Any) -> None:
 @options.ties
 @options.reading
 @options.running
+@options.report
 def compare(**flags: Any) -> None:
     """Compare norms and secondary distances by kNN accuracy."""
     _run("compare", flags)
@@ -112,6 +116,8 @@ def compare(**flags: Any) -> None:
 @options.seed
 @options.reading
 @options.running
+@options.report
+@options.fail_above
 def distortion(**flags: Any) -> None:
     """Measure how much EMBEDDINGS distort the distances of DATA."""
     _run("distortion", flags)
@@ -131,3 +137,15 @@ def convert(**flags: Any) -> None:
     from dhub.cli.conversion import run
 
     run(flags)
+
+
+@dhub.command()
+@argument("result")
+@argument("other", required=False)
+@option("--out", "-o", default="report.html", show_default=True, metavar="FILE", help="The page to write.")
+@option("--overwrite", is_flag=True, help="Replace a file that is not a dhub report.")
+def report(result: str, other: str | None, out: str, overwrite: bool) -> None:
+    """Write a RESULT that --out kept as one HTML page, or two audits side by side."""
+    from dhub.cli.reporting import run
+
+    run([result] if other is None else [result, other], out, overwrite)

@@ -14,6 +14,8 @@ from dhub.analysis.neighbors import knn_job
 from dhub.analysis.norms import select_p_job
 from dhub.cli.clusters import client_for
 from dhub.cli.output import emit
+from dhub.cli.reporting import ReportFile
+from dhub.cli.thresholds import Thresholds
 from dhub.engine.budget import size
 from dhub.engine.estimate import estimate
 from dhub.engine.job import Input, Job, Settings, execute
@@ -71,7 +73,12 @@ def _plan_text(plan: dict[str, Any]) -> str:
 def run(name: str, flags: dict[str, Any]) -> None:
     running = {key: flags.pop(key) for key in ("out", "overwrite", "memory", "scratch", "progress")}
     workers, scheduler, dry_run, as_json = (flags.pop(key) for key in ("workers", "scheduler", "dry_run", "as_json"))
+    report_path, limits = flags.pop("report", None), flags.pop("fail_above", ())
     job = _job(name, flags)
+    thresholds, report = Thresholds(limits, job), None
+    if report_path is not None:
+        used = [path for each in job.inputs.values() for path in (each.data, each.labels, each.ids)]
+        report = ReportFile(report_path, running["overwrite"], [*used, running["out"]])
     with client_for(workers, scheduler) as client:
         settings = Settings(**running, client=client, whole_process=True)
         if dry_run:
@@ -84,3 +91,6 @@ def run(name: str, flags: dict[str, Any]) -> None:
         log.info("The result is in %s.", redact(running["out"]))
     elif name == "knn":
         log.warning("The lists were not kept; add --out to keep them.")
+    if report:
+        report.write([result])
+    thresholds.enforce(result)

@@ -14,6 +14,7 @@ from dhub.storage.results import StoredResult
 
 if TYPE_CHECKING:
     import dask.array as da
+    from matplotlib.figure import Figure
 
 _CHUNKS_PER_BLOCK = 8
 
@@ -53,6 +54,12 @@ class Result:
         manifest = self._stored.manifest
         found = {key: manifest[key] for key in ("kind", "parameters", "inputs", "warnings", "dhub_version", "seconds")}
         return strict(found | {"command": command(found["kind"], found["parameters"], found["inputs"])})
+
+    def plot(self) -> Figure:
+        """The report's charts as one matplotlib figure. It shows itself in a notebook; elsewhere use `.savefig`."""
+        from dhub.results import plots
+
+        return plots.figure(plots.panels(self))
 
     def _array(self, name: str) -> da.Array | None:
         import dask.array as da

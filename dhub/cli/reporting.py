@@ -1,0 +1,72 @@
+"""`dhub report`, and the file that `--report` writes."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from dhub.api import open_result
+from dhub.errors import InputError, OutputError, StorageError
+from dhub.results import Result
+from dhub.storage.locations import is_local, redact
+
+log = logging.getLogger("dhub")
+
+
+def _resolved(path: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path.removeprefix("file://"))))
+
+
+class ReportFile:
+    """Checks what it can when it is made, so that a long run does not end in a refusal."""
+
+    def __init__(self, path: str, overwrite: bool, used: Iterable[str | None]) -> None:
+        from dhub import report  # which names a missing extra
+
+        if not is_local(path):
+            raise InputError(f"A report is written to a local file, not to {redact(path)}.")
+        self._report, self._name, self._path, self._overwrite = report, path, _resolved(path), overwrite
+        for other in filter(None, used):
+            if is_local(other) and self._path.is_relative_to(_resolved(other)):
+                raise OutputError(f"The report {path} would replace or lie inside {other}. Choose another place.")
+        with self._explained():
+            self._check()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OutputError:
+            raise
+        except OSError as error:
+            raise StorageError(f"Cannot write the report {self._name}: {error.strerror}.") from None
+
+    def _check(self) -> None:
+        if self._path.exists() and not self._path.is_file():
+            raise OutputError(f"{self._name} is not a file. Name the report like report.html.")
+        if self._path.exists() and not self._overwrite and not self._report.is_report(self._path):
+            raise OutputError(f"{self._name} is not a dhub report. Pass --overwrite to replace it, or name another.")
+        folder = next(parent for parent in self._path.parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+            raise OutputError(f"Cannot write the report {self._name}: {folder} is not a writable folder.")
+
+    def write(self, results: Sequence[Result]) -> None:
+        page = self._report.render(*results)
+        partial = self._path.with_name(f".dhub-report-{uuid.uuid4().hex}")
+        with self._explained():
+            self._check()
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_text(page, "utf-8", "backslashreplace")
+                partial.replace(self._path)
+            finally:
+                partial.unlink(missing_ok=True)
+        log.info("The report is in %s.", self._name)
+
+
+def run(stores: Sequence[str], out: str, overwrite: bool) -> None:
+    ReportFile(out, overwrite, stores).write([open_result(store) for store in stores])

@@ -1,0 +1,77 @@
+"""Fill the templates."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from pathlib import Path
+
+import jinja2
+import matplotlib
+import matplotlib.style
+
+from dhub.api import hubness
+from dhub.errors import InputError
+from dhub.results import Audit, NeighborGraph, Result, plots, text
+from dhub.results.distortion import MEASURES as DISTORTION_MEASURES
+from dhub.results.hubness import MEASURES as HUBNESS_MEASURES
+from dhub.results.hubness import VERDICTS
+
+#: Every report starts with this, which is how one is told from a file that must not be replaced.
+_MARK = '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n<meta name="generator" content="dhub">'
+
+
+def is_report(path: Path) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(len(_MARK)) == _MARK
+
+
+def _image(panel: plots.Panel) -> str:
+    """As a data URL: an SVG in an <img> runs no script, and its ids cannot clash with another's."""
+    # The reader's own matplotlibrc must not restyle the page, and a fixed salt makes it reproducible.
+    style = {"svg.fonttype": "none", "svg.hashsalt": "dhub"}
+    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # browsers have it
+        plots.figure([panel], titled=False).savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dhub.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "image": _image,
+        "number": text.number,
+        "share": text.share,
+        "printable": text.printable,
+        "whole": "{:,.0f}".format,
+        "p_value": lambda value: "–" if value is None else f"{value:.2g}",
+    }
+    environment.globals |= {
+        "plots": plots,
+        "point": text.point,
+        "metric_name": text.metric_name,
+        "MARK": _MARK,
+        "VERDICTS": VERDICTS,
+        "HUBNESS_MEASURES": HUBNESS_MEASURES,
+        "DISTORTION_MEASURES": DISTORTION_MEASURES,
+    }
+    return environment
+
+
+def render(result: Result, other: Result | None = None) -> str:
+    """The page of any result, or of two audits side by side."""
+    template = _environment().get_template
+    if other is None:
+        lists = {"hubness": hubness(result)} if isinstance(result, NeighborGraph) else {}
+        return template(f"{result.provenance['kind']}.html").render(result=result, **lists)
+    for place, each in (("first", result), ("second", other)):
+        if not isinstance(each, Audit):
+            raise InputError(f"Only audits stand side by side, and the {place} is a {each.provenance['kind']} result.")
+    return template("two_audits.html").render(audits={"A": result, "B": other})

@@ -1,0 +1,125 @@
+"""How unevenly points turn up in neighbour lists."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from dhub.results.plots.panel import BLUE, GREEN, GREY, INK, ORANGE, PERCENT, PLAIN, Panel, bars, legend, message
+from dhub.results.text import point
+from dhub.stats import occurrence
+
+if TYPE_CHECKING:
+    from dhub.results.hubness import Hubness, HubnessEstimate
+
+#: More marks than this cannot be told apart, and would make the report grow with n.
+_MARKS = 250
+_LONGEST_LINEAR_AXIS, _FLOOR, _SHOWN_HUBS = 120, 0.5, 10
+
+
+def _histogram(result: Hubness) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(result.histogram["k_occurrence"]), np.array(result.histogram["points"])
+
+
+def _chance(result: Hubness) -> tuple[np.ndarray, np.ndarray]:
+    return occurrence.chance_histogram(result.n_corpus, result.n_queries, result.k)
+
+
+def _thinned(values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of values that fall on the same spot of the axis, the one with the most points."""
+    if len(values) <= _MARKS:
+        return values, points
+    places = np.log1p(values) - np.log1p(values[0])
+    spots = np.round(places / places[-1] * _MARKS)
+    order = np.lexsort((-points, spots))
+    kept = order[np.unique(spots[order], return_index=True)[1]]
+    return values[kept], points[kept]
+
+
+def k_occurrence(result: Hubness, beside: Sequence[Hubness] = ()) -> Panel:
+    """The axes also cover the results `beside` it, so that their charts compare."""
+    histograms = [_histogram(each) for each in (result, *beside)]
+    chance_values, chance_points = _thinned(*_chance(result))
+    right = max(chance_values[chance_points >= min(_FLOOR, chance_points.max())][-1], *(h[0][-1] for h in histograms))
+    top = max(chance_points.max(), *(h[1].max() for h in histograms))
+
+    def draw(axes: Axes) -> None:
+        values, points = _thinned(*histograms[0])
+        is_hub = values >= result.hub_threshold
+        groups = (("anti-hubs", GREEN, values == 0), ("others", BLUE, (values > 0) & ~is_hub), ("hubs", ORANGE, is_hub))
+        for name, color, chosen in groups:
+            if chosen.any():
+                edges = (values[chosen, None] + [-0.35, 0.35]).ravel()
+                heights = np.insert(points[chosen].astype(float), range(1, chosen.sum()), np.nan)
+                axes.stairs(heights, edges, baseline=_FLOOR, fill=True, color=color, linewidth=0.8, label=name)
+        axes.plot(chance_values, chance_points, "--", color=INK, linewidth=1.3, label="chance")
+        axes.set_yscale("log")
+        if right > _LONGEST_LINEAR_AXIS:
+            axes.set_xscale("symlog", linthresh=10, linscale=0.8)
+            axes.set_xticks([0, *10 ** np.arange(1, np.log10(right), 1 + (right > 1e5))])
+        else:
+            axes.locator_params(axis="x", integer=True)
+        axes.set(xlim=(-1, right * 1.08 + 1), ylim=(_FLOOR, max(top * 1.5, 11)), ylabel="points (log scale)")
+        axes.set_xlabel("lists that hold a point" + " (log scale above 10)" * int(right > _LONGEST_LINEAR_AXIS))
+        axes.xaxis.set_major_formatter(PLAIN)
+        axes.yaxis.set_major_formatter(PLAIN)
+        axes.yaxis.set_minor_locator(NullLocator())
+        legend(axes)
+
+    reading = (
+        "Each bar counts the points that are in so many neighbour lists. Without hubness the bars follow the dashed "
+        "line. Hubs make the tail on the right; anti-hubs, at 0, are never found."
+    )
+    return Panel("k-occurrence against chance", reading, draw)
+
+
+def _curve(histogram: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    points, places = occurrence.lorenz(*histogram)
+    # Thinning along both axes keeps the steep end, where the hubs are.
+    kept = np.unique(np.searchsorted(points + places, np.linspace(0, 2, _MARKS)).clip(max=len(points) - 1))
+    return points[kept], places[kept]
+
+
+def lorenz(results: Mapping[str, Hubness]) -> Panel:
+    """One or two curves by their names in the legend. Chance is drawn where it is the same for all."""
+
+    def draw(axes: Axes) -> None:
+        for (name, result), color in zip(results.items(), (BLUE, ORANGE), strict=False):
+            axes.plot(*_curve(_histogram(result)), color=color, linewidth=2, label=name, clip_on=False)
+        if len({(each.n_corpus, each.n_queries, each.k) for each in results.values()}) == 1:
+            axes.plot(*_curve(_chance(result)), "--", color=INK, linewidth=1.3, label="chance")
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, label="all equal")
+        axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="points, least found first", ylabel="their share of list places")
+        axes.xaxis.set_major_formatter(PERCENT)
+        axes.yaxis.set_major_formatter(PERCENT)
+        legend(axes)
+
+    reading = "The deeper the curve sags, the more of the list places go to a few points."
+    if len(results) == 1:
+        (only,) = results.values()
+        held, by_chance = (1 - np.interp(0.9, *occurrence.lorenz(*h)) for h in (_histogram(only), _chance(only)))
+        reading += f" Here the most found tenth of the points takes {held:.0%}; chance would give it {by_chance:.0%}."
+    return Panel("Lorenz curve", reading, draw)
+
+
+def measured(result: Hubness) -> list[Panel]:
+    return [k_occurrence(result), lorenz({"measured": result})]
+
+
+def estimated(result: HubnessEstimate) -> list[Panel]:
+    skewness = message(f"Undetermined.\nA sample of {result.sample_needed or 0:,} rows would do.")
+    if result.skewness is not None and result.skewness_interval:
+        chance = result.chance["skewness"]
+        intervals = [result.skewness_interval, [chance, chance]]
+        skewness = bars(["estimate", "chance"], [result.skewness, chance], "skewness", [BLUE, GREY], intervals)
+    line = f"The line is the {result.confidence:.0%} interval."
+    found = [Panel("Skewness, estimated", f"The further the bar passes chance, the more hubness. {line}", skewness)]
+    if hubs := result.top_hubs[:_SHOWN_HUBS]:
+        names, counts = [point(hub["row"], hub["id"]) for hub in hubs], [round(hub["k_occurrence"]) for hub in hubs]
+        draw = bars(names, counts, "lists that hold it", ORANGE, [hub["interval"] for hub in hubs])
+        found.append(Panel("Top hubs, estimated", f"The average point is in {result.k} lists. {line}", draw))
+    return found

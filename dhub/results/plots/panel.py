@@ -1,0 +1,102 @@
+"""One chart with its caption, the look that all share, and their layout in a figure."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from dhub.results.text import number, printable
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, GREEN, GREY, INK = "#0072b2", "#d55e00", "#009e73", "#9aa3ad", "#1f2933"
+#: In inches. At this width the text is still legible when a phone shows the chart.
+_WIDTH, _HEIGHT = 4.6, 3.2
+_LONGEST_NAME = 22
+PLAIN = FuncFormatter(lambda value, _: number(value))
+PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.4g}%")
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    #: How to read it, in a sentence or two.
+    reading: str
+    draw: Callable[[Axes], object]
+
+
+class _Figure(Figure):
+    """Shows itself in a notebook without pyplot, whose global state a library should leave alone."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
+
+
+def figure(panels: Sequence[Panel], titled: bool = True) -> Figure:
+    columns = min(len(panels), 2)
+    rows = math.ceil(len(panels) / columns)
+    whole = _Figure(figsize=(_WIDTH * columns, _HEIGHT * rows), layout="constrained")
+    for place, panel in enumerate(panels, 1):
+        axes = whole.add_subplot(rows, columns, place)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_color(GREY)
+        axes.tick_params(which="both", color=GREY)
+        panel.draw(axes)
+        if titled:
+            axes.set_title(panel.title, loc="left", fontsize=11, fontweight="bold", parse_math=False)
+    return whole
+
+
+def legend(axes: Axes, columns: int = 4) -> None:
+    """Above the data, so that it covers none."""
+    axes.set_title(" ", pad=22)
+    spacing = {"borderaxespad": 0, "columnspacing": 1, "handlelength": 1.3, "handletextpad": 0.4}
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9, **spacing)
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Label rows 0, 1, ... from the top. The names may be users' text, so a $ must not start a formula."""
+    shown = [name if len(name) <= _LONGEST_NAME else f"{name[:10]}…{name[-11:]}" for name in map(printable, names)]
+    axes.set_yticks(range(len(names)), shown, parse_math=False, usetex=False)
+    axes.set_ylim(len(names) - 0.4 + max(0, 4 - len(names)) / 2, -0.6 - max(0, 4 - len(names)) / 2)
+    axes.tick_params(axis="y", length=0)
+
+
+def bars(
+    names: Sequence[str],
+    values: Sequence[float],
+    label: str,
+    colors: Sequence[str] | str = BLUE,
+    intervals: Sequence[Sequence[float]] | None = None,
+) -> Callable[[Axes], None]:
+    """A bar for each name, with its value written out. An infinite value has only the text."""
+
+    def draw(axes: Axes) -> None:
+        lengths = [value if math.isfinite(value) else 0 for value in values]
+        axes.barh(range(len(names)), lengths, 0.65, color=colors)
+        if intervals:
+            lows, lengths = ([ends[side] for ends in intervals] for side in (0, 1))
+            axes.hlines(range(len(names)), lows, lengths, INK)
+        for row, (end, value) in enumerate(zip(lengths, values, strict=True)):
+            axes.annotate(number(value), (max(end, 0), row), (4, 0), textcoords="offset points", va="center", size=9)
+        name_rows(axes, names)
+        axes.margins(x=0.22)
+        axes.locator_params(axis="x", nbins=4)
+        axes.xaxis.set_major_formatter(PLAIN)
+        axes.set_xlabel(label)
+
+    return draw
+
+
+def message(text: str) -> Callable[[Axes], None]:
+    def draw(axes: Axes) -> None:
+        axes.set_axis_off()
+        axes.text(0.5, 0.5, text, ha="center", va="center")
+
+    return draw
