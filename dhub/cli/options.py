@@ -65,7 +65,9 @@ labels = option("--labels", metavar="FILE|COLUMN", help="A class for each row.")
 overwrite = option("--overwrite", is_flag=True, help="Replace a different dhub store at the output.")
 memory = option("--memory", metavar="SIZE", help="Peak size of each process, such as 2GB.")
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else, on stdout.")
-report = option("--report", metavar="FILE", help="Also write an HTML page. Another kind of file needs --overwrite.")
+report = option(
+    "--report", metavar="FILE", help="Also write an HTML page. It replaces only a report, unless --overwrite."
+)
 fail_above = option(
     "--fail-above",
     multiple=True,

@@ -72,7 +72,8 @@ def _accuracies(axes: Axes, rows: Sequence[Row], test: str) -> None:
         axes.annotate(share(row["accuracy"]), (row["accuracy"], at), (7 * side, 0), size=9, **place)
     name_rows(axes, [row["name"] for row in rows])
     axes.margins(x=0.3)
-    axes.set_xticks([])
+    axes.locator_params(axis="x", nbins=4)
+    axes.xaxis.set_major_formatter(PERCENT)
     axes.set_xlabel("accuracy")
 
 

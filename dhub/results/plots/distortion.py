@@ -25,7 +25,7 @@ _RATIO = "distance in the embedding / original distance"
 def _ratios(result: Distortion, axes: Axes) -> None:
     assert result.histogram
     edges, counts = np.array(result.histogram["edges"]), np.array(result.histogram["counts"])
-    axes.stairs(counts / counts.sum(), edges, fill=True, color=BLUE, linewidth=1, label="pairs")
+    axes.stairs(counts / counts.sum(), edges, fill=True, facecolor=BLUE, edgecolor=BLUE, linewidth=1, label="pairs")
     if result.average is not None:
         axes.axvline(result.average, color=INK, linestyle="--", linewidth=1.3, label="mean")
     span = edges[-1] / edges[0]

@@ -45,6 +45,7 @@ def k_occurrence(result: Hubness, beside: Sequence[Hubness] = ()) -> Panel:
     histograms = [_histogram(each) for each in (result, *beside)]
     chance_values, chance_points = _thinned(*_chance(result))
     right = max(chance_values[chance_points >= min(_FLOOR, chance_points.max())][-1], *(h[0][-1] for h in histograms))
+    wide = bool(right > _LONGEST_LINEAR_AXIS)
     top = max(chance_points.max(), *(h[1].max() for h in histograms))
 
     def draw(axes: Axes) -> None:
@@ -53,18 +54,20 @@ def k_occurrence(result: Hubness, beside: Sequence[Hubness] = ()) -> Panel:
         groups = (("anti-hubs", GREEN, values == 0), ("others", BLUE, (values > 0) & ~is_hub), ("hubs", ORANGE, is_hub))
         for name, color, chosen in groups:
             if chosen.any():
-                edges = (values[chosen, None] + [-0.35, 0.35]).ravel()
+                edges = (values[chosen, None] + [-0.3, 0.3]).ravel()
                 heights = np.insert(points[chosen].astype(float), range(1, chosen.sum()), np.nan)
-                axes.stairs(heights, edges, baseline=_FLOOR, fill=True, color=color, linewidth=0.8, label=name)
+                # The outline keeps a bar visible far out on the log axis, where it has next to no width.
+                look = {"facecolor": color, "edgecolor": color, "linewidth": 0.9, "label": name}
+                axes.stairs(heights, edges, baseline=_FLOOR, fill=True, **look)
         axes.plot(chance_values, chance_points, "--", color=INK, linewidth=1.3, label="chance")
         axes.set_yscale("log")
-        if right > _LONGEST_LINEAR_AXIS:
+        if wide:
             axes.set_xscale("symlog", linthresh=10, linscale=0.8)
             axes.set_xticks([0, *10 ** np.arange(1, np.log10(right), 1 + (right > 1e5))])
         else:
             axes.locator_params(axis="x", integer=True)
-        axes.set(xlim=(-1, right * 1.08 + 1), ylim=(_FLOOR, max(top * 1.5, 11)), ylabel="points (log scale)")
-        axes.set_xlabel("lists that hold a point" + " (log scale above 10)" * int(right > _LONGEST_LINEAR_AXIS))
+        axes.set(xlim=(-1, right * (1.5 if wide else 1.03) + 1), ylim=(_FLOOR, max(top * 1.5, 11)), ylabel="points (log scale)")
+        axes.set_xlabel("lists that hold a point" + " (log scale above 10)" * wide)
         axes.xaxis.set_major_formatter(PLAIN)
         axes.yaxis.set_major_formatter(PLAIN)
         axes.yaxis.set_minor_locator(NullLocator())

@@ -49,14 +49,13 @@ def figure(panels: Sequence[Panel], titled: bool = True) -> Figure:
         axes.tick_params(which="both", color=GREY)
         panel.draw(axes)
         if titled:
-            axes.set_title(panel.title, loc="left", fontsize=11, fontweight="bold", parse_math=False)
+            axes.set_title(panel.title, loc="left", pad=24 if axes.get_legend() else 8, size=11, weight="bold")
     return whole
 
 
 def legend(axes: Axes, columns: int = 4) -> None:
     """Above the data, so that it covers none."""
-    axes.set_title(" ", pad=22)
-    spacing = {"borderaxespad": 0, "columnspacing": 1, "handlelength": 1.3, "handletextpad": 0.4}
+    spacing = {"borderaxespad": 0.2, "columnspacing": 1, "handlelength": 1.3, "handletextpad": 0.4}
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9, **spacing)
 
 
