@@ -73,15 +73,19 @@ def original_dimension(draw: Callable[[tuple[int, int]], np.ndarray], n: int) ->
 
 
 def noise(rng: np.random.Generator, n: int) -> Iterator[Row]:
-    """The embeddings of the noisy points are judged against the clean ones in the plane."""
+    """An embedding of noisy points has two originals: the clean points in the plane, and its own input."""
     labels = np.arange(n) % 4
     plane = np.array([[-3, -3], [-3, 3], [3, -3], [3, 3]])[labels] + rng.normal(size=(n, 2))
-    embeddings = {}
     for variance in (0.25, 1, 2, 4, 8, 16):
         noisy = np.pad(plane, ((0, 0), (0, 18))) + rng.normal(scale=variance**0.5, size=(n, 20))
-        embeddings |= {(method, variance): Y for method, Y in embed(noisy, 2).items()}
-    for row, Y in zip(measure(plane, embeddings), embeddings.values(), strict=True):
-        yield row | {name: 1 - cross_val_score(model, Y, labels, cv=3).mean() for name, model in CLASSIFIERS.items()}
+        embeddings = {(method, variance): Y for method, Y in embed(noisy, 2).items()}
+        errors = [
+            {name: 1 - cross_val_score(model, Y, labels, cv=3).mean() for name, model in CLASSIFIERS.items()}
+            for Y in embeddings.values()
+        ]
+        for original, X in (("clean", plane), ("noisy", noisy)):
+            for row, error in zip(measure(X, embeddings), errors, strict=True):
+                yield row | error | {"experiment": f"noise variance, {original} X"}
 
 
 EXPERIMENTS: dict[str, Callable[[np.random.Generator, int], Iterator[Row]]] = {
@@ -105,10 +109,11 @@ def run(n: int, repeats: int, seed: int) -> pd.DataFrame:
 
 def _views(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str]]:
     """Each comparison's title, its rows and the column that distortion is held against."""
-    for name in EXPERIMENTS:
-        yield name, results[results.experiment == name], "x"
-    for name in CLASSIFIERS:
-        yield name, results[results.experiment == "noise variance"], name
+    for name, rows in results.groupby("experiment", sort=False):
+        yield name, rows, "x"
+    for original in ("clean", "noisy"):
+        for name in CLASSIFIERS:
+            yield f"{name}, {original} X", results[results.experiment == f"noise variance, {original} X"], name
 
 
 def trends(results: pd.DataFrame) -> pd.DataFrame:
@@ -123,8 +128,8 @@ def trends(results: pd.DataFrame) -> pd.DataFrame:
 
 def plot(results: pd.DataFrame, measures: tuple[str, ...] = tuple(MEASURES)) -> Figure:
     """A row per measure and a column per comparison. Bars span one standard deviation over the repeats."""
-    views = list(_views(results))
-    figure = Figure(figsize=(2.4 * len(views), 1.6 * len(measures) + 0.7), layout="constrained")
+    views = list(_views(results))[: -len(CLASSIFIERS)]  # the errors against one original fill the width
+    figure = Figure(figsize=(2.3 * len(views), 1.6 * len(measures) + 0.7), layout="constrained")
     grid = figure.subplots(len(measures), len(views), sharex="col", squeeze=False)
     for key, row in zip(measures, grid, strict=True):
         row[0].set_ylabel(MEASURES[key])
@@ -159,7 +164,7 @@ def main() -> None:
     results = run(arguments.n, arguments.repeats, arguments.seed)
     plot(results).savefig(arguments.out, dpi=90)
     print("Spearman's correlation with the setting or the error:", trends(results).round(2).to_string(), sep="\n")
-    means = results.groupby(["experiment", "x", "method"], sort=False).sigma.mean().unstack()
+    means = results.groupby(["experiment", "x", "method"]).sigma.mean().unstack()
     print("\nMean σ:", means.round(4).to_string(), sep="\n")
 
 
