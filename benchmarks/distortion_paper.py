@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from scipy.sparse import SparseEfficiencyWarning
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
@@ -146,6 +146,8 @@ def plot(results: pd.DataFrame, measures: tuple[str, ...] = tuple(MEASURES)) -> 
             axes.spines[["top", "right"]].set_visible(False)
             if logarithmic:
                 axes.set_yscale("log")
+                bottom, top = axes.get_ylim()
+                axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 30 * bottom else (1,)))
                 axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
                 axes.yaxis.set_minor_formatter(NullFormatter())
     for axes, (title, _, _) in zip(grid[-1], views, strict=True):
