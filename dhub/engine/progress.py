@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 import time
+import warnings
 
 LOG_SECONDS = 30.0
 log = logging.getLogger("dhub")
@@ -16,7 +17,9 @@ def clock(seconds: float) -> str:
 
 
 def someone_watches() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    # A program that only imports ipykernel, or starts kernels, has no running one.
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel") or bool(sys.stderr and sys.stderr.isatty())
 
 
 class Progress:
@@ -28,7 +31,9 @@ class Progress:
         self._began = self._logged = time.monotonic()
         self._bar = None
         if show or (show is None and someone_watches()):
-            from tqdm.auto import tqdm
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "IProgress not found")  # without ipywidgets, a text bar serves
+                from tqdm.auto import tqdm
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, ETA {remaining}"
             self._bar = tqdm(desc=title, total=1.0, bar_format=layout, smoothing=0, delay=0 if show else 1)
