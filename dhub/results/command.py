@@ -21,7 +21,7 @@ _DEFAULTS |= {"metric": "euclidean", "ps": [step / 4 for step in range(1, 17)]}
 def _essential(parameters: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in parameters.items() if name not in ("weighted", "names")}
     for prefix in ("", "embedding_"):
-        kept.pop(prefix + ("metric" if kept.get(f"{prefix}metric") == "minkowski" else "p"), None)
+        kept.pop(prefix + ("metric" if kept.get(f"{prefix}metric") in ("minkowski", None) else "p"), None)
     return {
         name: value
         for name, value in kept.items()
