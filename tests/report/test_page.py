@@ -63,3 +63,10 @@ def test_dexter_is_reported_as_strong():
     page = render(dhub.audit(folder / "dexter_train.data", labels=folder / "dexter_train.labels"))
     assert "Hubness is strong" in page
     assert "300 rows" in page
+
+
+def test_a_recommended_norm_is_in_the_command_that_applies_it():
+    rng, labels = np.random.default_rng(0), np.arange(400) % 5
+    X = rng.normal(scale=0.5, size=(5, 60))[labels] + rng.standard_t(2, size=(400, 60))
+    audit = dhub.audit(X, labels=labels, remedies=True)
+    assert f"dhub.knn(X, k=10, p={audit.remedies.arguments['p']})" in render(audit)

@@ -68,7 +68,7 @@ def _accuracies(axes: Axes, rows: Sequence[Row], test: str) -> None:
         axes.plot([base, row["accuracy"]], [at, at], color=color, linewidth=1)
         axes.plot(row["accuracy"], at, "o", color=color, markerfacecolor=color if filled else "white")
         side = -1 if row["accuracy"] < base else 1
-        place = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center"}
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center"}
         axes.annotate(share(row["accuracy"]), (row["accuracy"], at), (7 * side, 0), size=9, **place)
     name_rows(axes, [row["name"] for row in rows])
     axes.margins(x=0.3)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ def k_occurrence(result: Hubness, beside: Sequence[Hubness] = ()) -> Panel:
                 edges = (values[chosen, None] + [-0.3, 0.3]).ravel()
                 heights = np.insert(points[chosen].astype(float), range(1, chosen.sum()), np.nan)
                 # The outline keeps a bar visible far out on the log axis, where it has next to no width.
-                look = {"facecolor": color, "edgecolor": color, "linewidth": 0.9, "label": name}
+                look: dict[str, Any] = {"facecolor": color, "edgecolor": color, "linewidth": 0.9, "label": name}
                 axes.stairs(heights, edges, baseline=_FLOOR, fill=True, **look)
         axes.plot(chance_values, chance_points, "--", color=INK, linewidth=1.3, label="chance")
         axes.set_yscale("log")
@@ -66,7 +66,11 @@ def k_occurrence(result: Hubness, beside: Sequence[Hubness] = ()) -> Panel:
             axes.set_xticks([0, *10 ** np.arange(1, np.log10(right), 1 + (right > 1e5))])
         else:
             axes.locator_params(axis="x", integer=True)
-        axes.set(xlim=(-1, right * (1.5 if wide else 1.03) + 1), ylim=(_FLOOR, max(top * 1.5, 11)), ylabel="points (log scale)")
+        axes.set(
+            xlim=(-1, right * (1.5 if wide else 1.03) + 1),
+            ylim=(_FLOOR, max(top * 1.5, 11)),
+            ylabel="points (log scale)",
+        )
         axes.set_xlabel("lists that hold a point" + " (log scale above 10)" * wide)
         axes.xaxis.set_major_formatter(PLAIN)
         axes.yaxis.set_major_formatter(PLAIN)
