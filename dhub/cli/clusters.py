@@ -23,6 +23,8 @@ def client_for(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 
     with contextlib.ExitStack() as stack:
         if scheduler:
+            if scheduler.endswith(".json") and not os.path.isfile(scheduler):
+                raise ClusterError(f"The scheduler file {scheduler} does not exist. Start the scheduler first.")
             place = {"scheduler_file": scheduler} if os.path.isfile(scheduler) else {"address": scheduler}
             try:
                 client = Client(**place)

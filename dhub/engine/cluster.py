@@ -5,14 +5,17 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import pickle
 import queue
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
+import cloudpickle
 import dask
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
@@ -28,6 +31,8 @@ from dhub.version import __version__
 WINDOW_PER_SLOT = 4
 #: Dask gives up on a task after a few of its workers die, but pre-emption is not the task's fault.
 _RESUBMISSIONS = 2
+_ANSWER_SECONDS = 20
+_LOST = "The connection to the Dask scheduler was lost."
 
 log = logging.getLogger("dhub")
 
@@ -46,6 +51,26 @@ def _make_probe() -> Callable[[], tuple[str | None, int]]:
     return probe
 
 
+def _make_entry() -> Callable[[str, bytes], Any]:
+    # Tasks travel as bytes: the scheduler then needs no dhub, and a worker checks its own before it unpacks one.
+    def enter(expected: str, packed: bytes) -> Any:
+        try:
+            from dhub.version import __version__ as version
+        except ImportError:
+            version = "not installed"
+        if version != expected:
+            raise ImportError(version, name="dhub")
+        return pickle.loads(packed)()
+
+    return enter
+
+
+def _other_version(found: str) -> ClusterError:
+    return ClusterError(
+        f"The client has dhub {__version__}, and on some workers dhub is {found}. Install the same version everywhere."
+    )
+
+
 class ClusterRunner:
     shared = True
 
@@ -55,12 +80,10 @@ class ClusterRunner:
         self._client, self._guard, self._keys = client, Guard(os.urandom(8).hex()), count()
         self._patience = parse_timedelta(dask.config.get("dhub.worker-timeout", "10m"))
         self._attended, self._running = time.monotonic(), dict[Future, tuple[Task, int]]()
-        while not (workers := self._workers()):
-            time.sleep(0.2)
+        self._enter, workers = _make_entry(), self._wait_for_workers()
         probes = client.run(_make_probe(), on_error="ignore")
-        if other := {str(version) for version, _ in probes.values()} - {__version__}:
-            found = " and ".join(sorted(other)).replace("None", "not installed")
-            raise ClusterError(f"The client has dhub {__version__}, and on some workers dhub is {found}.")
+        if other := {version or "not installed" for version, _ in probes.values()} - {__version__}:
+            raise _other_version(" and ".join(sorted(other)))
         shares = []
         for address, worker in workers.items():
             limit = int((worker["memory_limit"] or 0) * budget.WORKER_SHARE)
@@ -72,21 +95,33 @@ class ClusterRunner:
         self._slots = sum(worker["nthreads"] for worker in workers.values())
         self.resources = budget.Resources(self._slots, *min(shares), driver.driver_bytes)
 
-    def _workers(self) -> dict[str, Any]:
-        """The workers now. A job without any would wait for ever."""
+    def _wait_for_workers(self) -> dict[str, Any]:
+        """Tasks are sized for the workers that are there at the start, so a batch job waits for those it asked for."""
+        wanted, began = int(dask.config.get("dhub.wait-for-workers", 1)), time.monotonic()
+        if self._count_workers() < wanted:
+            log.info("Waiting up to %g s for workers.", self._patience)
+        while True:
+            enough = self._count_workers() >= wanted or time.monotonic() - began > self._patience
+            if enough and (workers := self._ask("identity", n_workers=-1)["workers"]):
+                return workers
+            time.sleep(0.2)
+
+    def _ask(self, question: str, **arguments: Any) -> Any:
         try:
-            workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+            return self._client.sync(getattr(self._client.scheduler, question), **arguments)
         except (OSError, AttributeError, RuntimeError, CancelledError) as error:
-            raise ClusterError("The connection to the Dask scheduler was lost.") from error
-        if workers:
-            self._attended = time.monotonic()
-            self._slots = sum(worker["nthreads"] for worker in workers.values())
+            raise ClusterError(_LOST) from error
+
+    def _count_workers(self) -> int:
+        """A job without any would wait for ever."""
+        if threads := self._ask("ncores"):
+            self._attended, self._slots = time.monotonic(), sum(threads.values())
         elif time.monotonic() - self._attended > self._patience:
             raise ClusterError(
                 f"The Dask scheduler has had no workers for {self._patience:g} s. Start some, or raise the "
                 "Dask setting dhub.worker-timeout."
             )
-        return workers
+        return len(threads)
 
     def require(self, urls: Iterable[str]) -> None:
         """Refuse now if a worker cannot see these, and later for any that joins."""
@@ -95,9 +130,12 @@ class ClusterRunner:
             raise ClusterError("Workers cannot see a memory:// location. Choose a shared one.")
         paths = [files.locate(url)[1] for url in urls if is_local(url)]
         self._guard = replace(self._guard, paths=(*self._guard.paths, *filter(os.path.exists, paths)))
-        for answer in self._client.run(self._guard.check, on_error="return").values():
-            if isinstance(answer, ClusterError):
-                raise answer
+        # A worker that is cut off never answers, and each task checks again anyway.
+        with contextlib.suppress(TimeoutError):
+            answers = self._client.run(self._guard.check, on_error="return", callback_timeout=_ANSWER_SECONDS)
+            for answer in answers.values():
+                if isinstance(answer, ClusterError):
+                    raise answer
 
     def run(self, tasks: Iterable[Task], receive: Callable[[Task, Any], None]) -> None:
         pending, done = iter(tasks), queue.SimpleQueue[Future]()
@@ -105,7 +143,10 @@ class ClusterRunner:
 
         def submit(task: Task, attempt: int) -> None:
             key = f"dhub-{self._guard.token}{next(self._keys):x}"
-            future = self._client.submit(self._guard, task.call, key=key)
+            if self._client.status != "running":
+                raise ClusterError(_LOST)
+            packed = cloudpickle.dumps(partial(self._guard, task.call))
+            future = self._client.submit(self._enter, __version__, packed, key=key)
             self._running[future] = task, attempt
             future.add_done_callback(done.put)
 
@@ -115,7 +156,7 @@ class ClusterRunner:
             if not self._running:
                 return
             if time.monotonic() - checked > 1:
-                self._workers()
+                self._count_workers()
                 checked = time.monotonic()
             try:
                 future = done.get(timeout=0.5)
@@ -123,13 +164,19 @@ class ClusterRunner:
                 continue
             task, attempt = self._running.pop(future)
             try:
+                # A checkpoint's task returns nothing, so its worker need not be asked, or even be alive.
+                empty = future.status == "finished" and future.type is type(None)
                 # If its worker died just now the task runs again, which must not block this loop.
-                result = future.result(timeout=2)
+                result = None if empty else future.result(timeout=2)
+            except ImportError as error:
+                if error.name != "dhub":
+                    raise
+                raise _other_version(error.args[0]) from None
             except TimeoutError:
                 self._running[future] = task, attempt
                 done.put(future)
             except (KilledWorker, CancelledError) as error:
-                self._workers()
+                self._count_workers()
                 if attempt == _RESUBMISSIONS:
                     raise ClusterError(
                         "Workers keep dying on one task. If they run out of memory, lower --memory (memory=); "
@@ -138,6 +185,7 @@ class ClusterRunner:
                 log.warning("A task lost its workers and is submitted again.")
                 submit(task, attempt + 1)
             else:
+                future.release()
                 receive(task, result)
 
     def close(self) -> None:

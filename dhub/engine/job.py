@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -95,13 +96,19 @@ def open_session(settings: Settings) -> Iterator[Session]:
 
 
 def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable[[], str]) -> dict[str, Dataset]:
-    datasets = {}
+    datasets: dict[str, Dataset] = {}
+    staged = set()
+
+    def stage(role: str) -> str:
+        staged.add(role)
+        return staging()
+
     for role, given in inputs.items():
         if role in ("queries", "reference"):
             given = _read_like(given, datasets["X"])
         vectors = {"labels": given.labels, "ids": given.ids}
-        where = {
-            "scratch": staging,
+        where: dict[str, Any] = {
+            "scratch": partial(stage, role),
             "memory": session.resources.driver_bytes,
             "shared": session.runner.shared,
         }
@@ -113,7 +120,8 @@ def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable
             error.args = (re.sub(r"(?<=[ -])labels\b", given.labels_name, str(error)),)
             raise
         log.info("%s", describe(dataset.summary))
-    session.runner.require(filter(None, (location_of(inputs[role].data) for role in datasets)))
+    # Workers read a staged input from scratch, so they need not see where it came from.
+    session.runner.require(filter(None, (location_of(inputs[role].data) for role in datasets.keys() - staged)))
     return datasets
 
 
@@ -220,6 +228,13 @@ class _Output:
         log.info("%s already holds this result.", redact(self.url))
         return stored
 
+    def unchanged(self, manifest: Manifest) -> StoredResult | None:
+        """The finished result, if the inputs' stamps vouch for it and its run left nothing to tidy."""
+        old = self.matching(manifest)
+        if not (old and manifest["stamps"] and old["stamps"] == manifest["stamps"]):
+            return None
+        return None if results.CHECKPOINTS in with_retries(partial(blobs.entries, self.url)) else self.intact(old)
+
     def _refuse(self, reason: str) -> None:
         if not self._overwrite:
             raise OutputError(f"{reason} Pass --overwrite (overwrite=True) to replace it, or choose another output.")
@@ -229,43 +244,66 @@ def execute(job: Job, settings: Settings) -> StoredResult:
     """Nothing at `out` changes until the inputs have passed their checks."""
     began = time.monotonic()
     manifest = results.as_stored({"kind": job.kind, "parameters": job.parameters, "dhub_version": __version__})
-    with contextlib.ExitStack() as stack:
-        # Entered first, so that the folder goes and the lock is released only once all tasks have stopped.
-        cleanup = stack.enter_context(contextlib.ExitStack())
-        session = stack.enter_context(open_session(settings))
-        output = None if settings.out is None else _Output(absolute(settings.out), settings.overwrite)
-        if output:
-            for given in job.inputs.values():
-                for source in filter(None, map(location_of, (given.data, given.labels, given.ids))):
-                    refuse_overlap(output.url, source)
-            old, manifest["stamps"] = output.matching(manifest), with_retries(partial(_stamps, job))
-            if old and manifest["stamps"] and old["stamps"] == manifest["stamps"] and (stored := output.intact(old)):
-                return stored
+    manifest["stamps"] = with_retries(partial(_stamps, job))
+    output = None if settings.out is None else _Output(absolute(settings.out), settings.overwrite)
+    if output:
+        for given in job.inputs.values():
+            for source in filter(None, map(location_of, (given.data, given.labels, given.ids))):
+                with_retries(partial(refuse_overlap, output.url, source))
+        if stored := output.unchanged(manifest):
+            return stored
+    # In this order, so that scratch goes and the lock is released only once all tasks have stopped.
+    with contextlib.ExitStack() as cleanup, open_session(settings) as session:
         datasets = open_inputs(job.inputs, session, _staging(session, settings, cleanup))
         job.check(datasets)
+        owner, confirm = None, None
         if output:
-            confirm = cleanup.enter_context(exclusive(output.url))
+            url = output.url
+            # A new output is made only after the survey, so that a refused input leaves nothing behind.
+            if with_retries(partial(files.exists, url)):
+                confirm = cleanup.enter_context(exclusive(url))
+        else:
+            owner = scratch = Scratch(settings.scratch)
+            url = scratch.url
+            cleanup.push(lambda failure, *_: scratch.close() if failure else None)
+        session.runner.require([url])
         data = survey_inputs(job, session, datasets)
         manifest["content"] = {role: _content(each) for role, each in data.items()}
         manifest["inputs"] = {role: dataset.summary | _how_read(job.inputs[role]) for role, dataset in datasets.items()}
+        # Workers of a killed job may still write. Each fresh start has a folder of its own, out of their reach.
+        manifest["run"], checkpoints = uuid.uuid4().hex[:12], files.child(url, results.CHECKPOINTS)
         if output:
-            owner, url, old = None, output.url, output.matching(manifest)
+            confirm = confirm or cleanup.enter_context(exclusive(url))
+            with_retries(confirm)
+            old = output.matching(manifest)
             if stored := output.intact(old):
-                blobs.remove(files.child(url, results.CHECKPOINTS))
+                with_retries(partial(blobs.remove, checkpoints))
                 return stored
             if old is None or old["complete"]:
                 with_retries(partial(results.start_afresh, url, manifest))
-        else:
-            owner = Scratch(settings.scratch)
-            url, confirm = owner.url, lambda: None
-            cleanup.push(lambda failure, *_: owner.close() if failure else None)
-        session.keep_checkpoints_in(files.child(url, results.CHECKPOINTS))
+            else:
+                manifest["run"] = old["run"]
+                log.info("Resuming from the checkpoints in %s.", redact(url))
+        session.keep_checkpoints_in(files.child(checkpoints, manifest["run"]), durable=output is not None)
         part = job.compute(session, data)
+        if confirm:
+            with_retries(confirm)
+        if manifest["stamps"] != with_retries(partial(_stamps, job)):
+            _refuse_edited(session, datasets, data, checkpoints)
         manifest |= {"warnings": session.warnings, "seconds": round(time.monotonic() - began, 3)}
-        with_retries(confirm)
         manifest = with_retries(partial(results.publish, url, manifest, part))
-        with_retries(partial(blobs.remove, session.blobs.url))
+        with_retries(partial(blobs.remove, checkpoints))
         return StoredResult(url, manifest, owner)
+
+
+def _refuse_edited(
+    session: Session, datasets: Mapping[str, Dataset], data: Mapping[str, Data], checkpoints: str
+) -> None:
+    """An input's files were touched during the run. If its values changed too, checkpoints mix old and new."""
+    for role, dataset in datasets.items():
+        if survey(session, role, dataset, False).digest != data[role].digest:
+            with_retries(partial(blobs.remove, checkpoints))
+            raise InputError(f"{dataset.source.name} changed during the run. Run it again once the data is final.")
 
 
 def _staging(session: Session, settings: Settings, cleanup: contextlib.ExitStack) -> Callable[[], str]:

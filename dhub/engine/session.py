@@ -47,8 +47,8 @@ class Session:
         self.passes: list[Pass] = []
         self.saved: set[str] = set()
 
-    def keep_checkpoints_in(self, url: str) -> None:
-        self.blobs = Blobs(url)
+    def keep_checkpoints_in(self, url: str, durable: bool = False) -> None:
+        self.blobs = Blobs(url, durable or self.runner.shared)
         with_retries(self.blobs.create)
         self.runner.require([url])
         self.saved = with_retries(partial(entries, url))

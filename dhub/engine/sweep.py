@@ -72,7 +72,10 @@ def sweep(session: Session, name: str, title: str, grid: Grid, fold: Fold) -> Ta
     def states(wave: int) -> list[str]:
         return [job.state_name(wave, block) for block in blocks]
 
-    merged = max((wave for wave in range(len(waves)) if session.saved.issuperset(states(wave))), default=-1)
+    def is_merged(wave: int) -> bool:
+        return all(job.state_name(wave, block) in session.saved for block in blocks)
+
+    merged = max(filter(is_merged, range(len(waves))), default=-1)
     with session.progress(title, grid.rows.count * grid.columns.count / (1 + grid.symmetric)) as bar:
         for wave, offsets in enumerate(waves):
             if wave <= merged:

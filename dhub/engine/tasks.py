@@ -16,7 +16,6 @@ import tenacity
 from dhub.errors import ClusterError, DhubError, StorageError
 from dhub.folds import strips
 from dhub.storage.locations import redact
-from dhub.version import __version__
 
 ATTEMPTS, FIRST_WAIT_SECONDS = 6, 0.25
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -83,14 +82,8 @@ class Guard:
     token: str
     #: Local paths that the job uses. zarr would read an invisible one as zeros.
     paths: tuple[str, ...] = ()
-    version: str = __version__
 
     def check(self) -> None:
-        if self.version != __version__:
-            raise ClusterError(
-                f"The worker on {socket.gethostname()} has dhub {__version__}, and the client has {self.version}. "
-                "Install the same version everywhere."
-            )
         for path in self.paths:
             if not os.path.exists(path):
                 raise ClusterError(

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import tempfile
+import tokenize
 import uuid
 import weakref
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 
@@ -20,10 +24,11 @@ from dhub.storage.locations import absolute, is_local, redact
 from dhub.storage.source import Source
 
 Arrays = dict[str, np.ndarray]
+_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, ValueError, RuntimeError, SyntaxError)
 
 
-def write_whole(url: str, content: bytes | memoryview) -> None:
-    """A reader sees the old content or the new, even if this process is killed."""
+def write_whole(url: str, content: bytes | memoryview, durable: bool = True) -> None:
+    """A reader sees the old content or the new, even if this process is killed or, if `durable`, its machine."""
     fs, path = files.locate(url)
     if not is_local(url):
         fs.pipe_file(path, bytes(content))
@@ -32,8 +37,13 @@ def write_whole(url: str, content: bytes | memoryview) -> None:
     try:
         with open(partial, "wb") as file:
             file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(partial, path)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno:
+            error.filename = path
         with contextlib.suppress(OSError):
             os.remove(partial)
         raise
@@ -88,9 +98,30 @@ def _remove_own(url: str, owner: int) -> None:
             remove(url)
 
 
+def _names_checksum(archive: zipfile.ZipFile) -> bytes:
+    """Zip checksums its members but not their names, and a changed name would hide an array."""
+    return b"%08x" % zlib.crc32(repr(archive.namelist()).encode())
+
+
+def _read_arrays(file: IO[bytes], prefix: str) -> Arrays:
+    arrays = {}
+    with zipfile.ZipFile(file) as archive:
+        if archive.comment != _names_checksum(archive):
+            raise zipfile.BadZipFile
+        for key in archive.namelist():
+            if key.startswith(prefix):
+                with archive.open(key) as member:
+                    arrays[key.removeprefix(prefix)] = np.lib.format.read_array(member, allow_pickle=False)
+                    if member.read(1):  # the checksum is compared only at a member's end
+                        raise zipfile.BadZipFile
+    return arrays
+
+
 @dataclass(frozen=True)
 class Blobs:
     url: str
+    #: Whether a blob must outlive the machine that writes it.
+    durable: bool = False
 
     def create(self) -> None:
         fs, path = files.locate(self.url)
@@ -100,17 +131,24 @@ class Blobs:
 
     def save(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
-        write_whole(files.child(self.url, name), buffer.getbuffer())
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for key, array in arrays.items():
+                with archive.open(key, "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+            archive.comment = _names_checksum(archive)
+        write_whole(files.child(self.url, name), buffer.getbuffer(), self.durable)
 
     def load(self, name: str, prefix: str = "") -> Arrays:
         """The arrays whose names start with `prefix`, without it."""
         fs, path = files.locate(files.child(self.url, name))
         fs.invalidate_cache()
         try:
-            with fs.open(path, "rb") as file, np.load(file, allow_pickle=False) as stored:
-                return {key.removeprefix(prefix): stored[key] for key in stored if key.startswith(prefix)}
-        except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError) as error:
+            with fs.open(path, "rb") as file:
+                return _read_arrays(file, prefix)
+        except (OSError, *_DAMAGE) as error:
+            # A damaged offset makes a seek fail with EINVAL. Other storage errors may pass on a retry.
+            if not isinstance(error, (FileNotFoundError, *_DAMAGE)) and getattr(error, "errno", 0) != errno.EINVAL:
+                raise
             raise StorageError(
                 f"The checkpoint {name} in {redact(self.url)} is missing or damaged. Delete that folder to start again."
             ) from error

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import logging
+import os
+import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-
-from filelock import FileLock, Timeout
 
 from dhub.errors import OutputError
 from dhub.storage.inputs import files
@@ -27,20 +28,33 @@ def _busy(url: str) -> OutputError:
     return OutputError(f"Another run is writing to {redact(url)}. Wait for it, or choose another output.")
 
 
+def _lock(descriptor: int, url: str) -> bool:
+    """False on a mount without locks. There filelock would fall back on a marker that outlives a killed node."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            return False
+        if error.errno in (errno.EAGAIN, errno.EACCES):
+            raise _busy(url) from None
+        raise
+    return True
+
+
 @contextlib.contextmanager
 def exclusive(url: str) -> Iterator[Callable[[], None]]:
     """Hold the output. The function yielded raises if the hold was lost."""
     if is_local(url):
-        try:
-            lock = FileLock(files.locate(files.child(url, LOCK_NAME))[1], timeout=0).acquire()
-        except Timeout:
-            raise _busy(url) from None
-        except NotImplementedError:
-            pass  # some cluster file systems are mounted without locks
-        else:
-            with lock:
+        folder = files.locate(url)[1]
+        os.makedirs(folder, exist_ok=True)
+        with open(os.path.join(folder, LOCK_NAME), "ab") as file:
+            if _lock(file.fileno(), url):
                 yield lambda: None
-            return
+                return
     with contextlib.closing(_Lease(url)) as lease:
         yield lease.confirm
 
@@ -56,7 +70,7 @@ class _Lease:
             log.info("%s is locked; checking whether its run is still alive.", redact(url))
             for _ in range(_MISSED_RENEWALS):
                 time.sleep(RENEW_SECONDS)
-                if self._read() not in (seen, b""):
+                if self._read() not in (seen, b"", None):
                     raise _busy(url)
             self._fs.pipe_file(self._path, self._token)
             time.sleep(RENEW_SECONDS)  # of two that take over at once, the later write wins
@@ -82,13 +96,14 @@ class _Lease:
 
     def _renew(self) -> None:
         while not self._closed.wait(RENEW_SECONDS):
-            with contextlib.suppress(OSError), self._turn:
+            # Object-store clients raise their own types, and one failed renewal must not end the rest.
+            with contextlib.suppress(Exception), self._turn:
                 if self._closed.is_set() or not (self._read() or b"").startswith(self._token):
                     return
                 self._fs.pipe_file(self._path, self._token + uuid.uuid4().hex.encode())
 
     def close(self) -> None:
         self._closed.set()
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):
             self.confirm()
             self._fs.rm_file(self._path)
