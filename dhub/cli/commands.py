@@ -125,6 +125,7 @@ def distortion(**flags: Any) -> None:
 @options.reading
 @options.overwrite
 @options.memory
+@options.dry_run
 @options.as_json
 def convert(**flags: Any) -> None:
     """Stream DATA into a well-chunked, checksummed zarr STORE."""

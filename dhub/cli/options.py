@@ -64,6 +64,7 @@ reduction_k = option("--reduction-k", default=10, show_default=True, help="Neigh
 labels = option("--labels", metavar="FILE|COLUMN", help="A class for each row.")
 overwrite = option("--overwrite", is_flag=True, help="Replace a different dhub store at the output.")
 memory = option("--memory", metavar="SIZE", help="Peak size of each process, such as 2GB.")
+dry_run = option("--dry-run", is_flag=True, help="Print the plan and an estimated time, and compute nothing.")
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else, on stdout.")
 
 reading = together(
@@ -87,6 +88,6 @@ running = together(
     option("--workers", type=click.IntRange(1), metavar="N", help="Start a local cluster of N processes."),
     option("--scheduler", metavar="ADDRESS", help="Join a Dask cluster, by address or scheduler file."),
     option("--progress/--no-progress", default=None, help="Default: a bar on a terminal, else log lines."),
-    option("--dry-run", is_flag=True, help="Print the plan and an estimated time, and compute nothing."),
+    dry_run,
     as_json,
 )

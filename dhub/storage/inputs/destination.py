@@ -51,7 +51,7 @@ def replacing(out: str, inputs: Iterable[Any], overwrite: bool) -> Iterator[str]
     fs, path = files.locate(out)
     path = os.path.realpath(path) if is_local(out) else path.rstrip("/")
     was_there = fs.exists(path)
-    occupied = was_there and _check_replaceable(out, overwrite)
+    occupied = was_there and check_replaceable(out, overwrite)
     suffix = f".{uuid.uuid4().hex[:8]}.partial" if occupied else ""
     try:
         yield (path if is_local(out) else out.rstrip("/")) + suffix
@@ -81,7 +81,7 @@ def _swap(fs: Any, new: str, path: str, local: bool) -> None:
     fs.rm(new, recursive=True)
 
 
-def _check_replaceable(out: str, overwrite: bool) -> bool:
+def check_replaceable(out: str, overwrite: bool) -> bool:
     """Whether a store is there. An empty folder is free."""
     fs, path = files.locate(out)
     name = redact(out)
