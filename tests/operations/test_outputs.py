@@ -1,0 +1,173 @@
+"""What may be reused, replaced and opened at `out`."""
+
+import errno
+import fcntl
+import os
+import resource
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+
+import dhub
+from dhub.engine import job as jobs
+from dhub.engine import tasks
+from dhub.errors import OutputError, StorageError
+from dhub.storage import blobs, locks
+from dhub.storage.inputs import files
+
+
+@pytest.fixture
+def data(commands, tmp_path):
+    return shutil.copy(commands["knn"][1], tmp_path / "x.npy")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def edit(path):
+    values = np.load(path, mmap_mode="r+")
+    values[431, 3] += 1
+    values.flush()
+    os.utime(path)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_other_parameters_or_content_need_overwrite(finished, site, data, out):
+    site.journal.hold_at(None if finished else 10)
+    job = site.dhub("knn", data, "--out", out)
+    job.result() if finished else site.held(job).kill()
+    before = contents(out)
+    with pytest.raises(OutputError, match="k=10, not 4"):
+        dhub.knn(data, 4, out=out)
+    edit(data)
+    with pytest.raises(OutputError, match="content of X has changed"):
+        dhub.knn(data, out=out)
+    assert contents(out) == before
+    assert (dhub.knn(data, out=out, overwrite=True).distances == dhub.knn(data).distances).all().compute()
+
+
+def test_an_edit_during_the_run_is_refused(site, data, out):
+    site.journal.hold_at(10)
+    job = site.held(site.dhub("knn", data, "--out", out))
+    edit(data)
+    site.journal.hold_at(None)
+    assert "changed during the run" in job.refusal()
+    assert not (out / "checkpoints").exists()
+
+
+def test_a_finished_run_returns_without_workers_or_a_pass(data, out, monkeypatch):
+    first = dhub.audit(data, out=out)
+    monkeypatch.delattr(jobs, "open_session")
+    assert dhub.audit(data, out=out).to_dict() == first.to_dict()
+
+
+def test_a_foreign_folder_is_untouched_and_bad_input_leaves_nothing(data, out):
+    with pytest.raises(dhub.DhubError, match="NaN"):
+        dhub.knn([0, 1, np.nan], 1, out=out)
+    assert not out.exists()
+    zarr.create_array(out, data=np.arange(5))
+    before = contents(out)
+    with pytest.raises(OutputError, match="not a dhub result"):
+        dhub.knn(data, out=out, overwrite=True)
+    assert contents(out) == before
+
+
+def test_a_flipped_bit_or_deleted_file_is_detected(data, out):
+    dhub.knn(data, out=out)
+    whole = {path: raw for path, raw in contents(out).items() if raw and path != out / "arrays/zarr.json"}
+    assert len(whole) == 5
+    for path, raw in whole.items():
+        middle = len(raw) // 2
+        path.write_bytes(raw[:middle] + bytes([raw[middle] ^ 1]) + raw[middle + 1 :])
+        with pytest.raises(dhub.DhubError, match="damaged"):
+            dhub.open_result(out)
+        with pytest.raises(OutputError, match="damaged"):
+            dhub.knn(data, out=out)
+        path.unlink()
+        with pytest.raises(dhub.DhubError, match=r"damaged|not a dhub result"):
+            dhub.open_result(out)
+        path.write_bytes(raw)
+
+
+def test_no_flipped_bit_changes_a_checkpoint_unnoticed(tmp_path):
+    store, refused = blobs.Blobs(str(tmp_path)), 0
+    store.save("blob", {"0/a": np.arange(3), "1/a": np.ones(2)})
+    raw = (tmp_path / "blob").read_bytes()
+    for bit in range(8 * len(raw)):
+        (tmp_path / "blob").write_bytes((int.from_bytes(raw) ^ 1 << bit).to_bytes(len(raw)))
+        try:
+            assert {key: value.tolist() for key, value in store.load("blob", "0/").items()} == {"a": [0, 1, 2]}
+        except StorageError:
+            refused += 1
+    assert refused > 2 * len(raw)
+
+
+def test_a_second_run_on_one_output_is_refused(site, commands, undisturbed, out):
+    site.journal.hold_at(10)
+    first = site.held(site.dhub(*commands["knn"], "--out", out))
+    assert "Another run" in site.dhub(*commands["knn"], "-k", 3, "--out", out, "--overwrite").refusal()
+    site.journal.hold_at(None)
+    undisturbed("knn").check(first, out)
+
+
+def test_a_mount_without_locks_gets_a_lease(out, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    monkeypatch.setattr(locks, "RENEW_SECONDS", 0.3)
+    with locks.exclusive(str(out)), pytest.raises(OutputError, match="Another run"), locks.exclusive(str(out)):
+        pass
+
+
+def test_transient_errors_are_retried_and_lasting_ones_named(data, out, monkeypatch):
+    expected, failed = dhub.knn(data).indices.compute(), set()
+
+    def fail_once(function):
+        def flaky(url, *arguments):
+            if url not in failed:
+                failed.add(url)
+                raise OSError(errno.EIO, "Input/output error")
+            return function(url, *arguments)
+
+        return flaky
+
+    monkeypatch.setattr(tasks, "FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(blobs, "write_whole", fail_once(blobs.write_whole))
+    monkeypatch.setattr(files, "read_into", fail_once(files.read_into))
+    assert (dhub.knn(data, out=out).indices.compute() == expected).all()
+    assert len(failed) > 5
+    failed.clear()
+    monkeypatch.setattr(tasks, "ATTEMPTS", 1)
+    with pytest.raises(StorageError, match="Input/output error"):
+        dhub.knn(data)
+
+
+def limit_file_size():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+
+
+def test_a_full_disk_is_named_and_the_run_resumes(site, commands, undisturbed, out):
+    expected = undisturbed("knn")
+    assert "The disk is full" in site.dhub(*commands["knn"], "--out", out, prepare=limit_file_size).refusal()
+    expected.check(site.dhub(*commands["knn"], "--out", out), out)
+
+
+def test_plain_zarr_reads_format_one(data, out):
+    graph = dhub.knn(data, 3, out=out)
+    group = zarr.open_group(out, mode="r")
+    manifest = group.attrs["dhub_result"]
+    assert (manifest["format_version"], manifest["kind"], manifest["complete"]) == (1, "knn", True)
+    assert manifest["parameters"]["k"] == manifest["summary"]["k"] == 3
+    for name, dtype in (("indices", np.int64), ("distances", np.float64)):
+        np.testing.assert_array_equal(
+            group[f"arrays/{name}"][:], getattr(graph, name).compute().astype(dtype), strict=True
+        )

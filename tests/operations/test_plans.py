@@ -1,0 +1,78 @@
+"""Dry runs, plans for large clusters, and the Kubernetes manifest."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pytest
+import yaml
+from distributed import Client
+
+from benchmarks.plans import project
+from dhub.engine.cluster import WINDOW_PER_SLOT, ClusterRunner
+from dhub.engine.tasks import Task
+
+
+@pytest.mark.parametrize("name", ["knn", "mp", "select-p", "distortion", "audit", "compare", "convert"])
+def test_a_dry_run_gives_a_plan_and_writes_nothing(name, site, commands, tmp_path):
+    data, out = commands["knn"][1], tmp_path / "out"
+    np.save(tmp_path / "labels.npy", np.arange(600) % 3)
+    others = {"compare": ("compare", data, "--labels", tmp_path / "labels.npy"), "convert": ("convert", data)}
+    plan = site.dhub(*(commands | others)[name], "--out", out, "--memory", "2GB", "--dry-run").result()
+    assert plan["memory_per_worker"] == 2 * 10**9
+    assert plan["bytes_read"] >= 600 * 12 * 4
+    assert min(plan["tasks"], plan["bytes_written"], plan["estimated_seconds"]) > 0
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("rows", [10**7, 10**8])
+def test_large_plans_stay_small_and_keep_the_cores_busy(rows):
+    found = project(rows, 768, 1000)
+    assert 1000 < found["tasks"] < 300_000
+    assert found["seconds"] * 1000 < 1.5 * found["core_hours"] * 3600
+
+
+def test_the_scheduler_holds_only_a_window_of_tasks(cluster):
+    drawn, live = [], []
+
+    def tasks():
+        for at in range(100):
+            drawn.append(at)
+            yield Task(int)
+
+    with Client(cluster.address, set_as_default=False) as client:
+
+        def receive(*_):
+            live.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+            assert len(drawn) - len(live) < 2 * WINDOW_PER_SLOT
+
+        ClusterRunner(client, None, False).run(tasks(), receive)
+    assert len(live) == 100
+    assert max(live) <= 4 * WINDOW_PER_SLOT  # a release takes a moment to arrive
+
+
+def closed(schema):
+    """As shipped, the schema accepts misspelt keys."""
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: closed(value) for key, value in schema.items()}
+    if schema.get("format") == "int-or-string" or schema.get("x-kubernetes-int-or-string"):
+        return {"type": ["integer", "string"]}
+    return (
+        {"additionalProperties": False} | inner if schema.get("type") == "object" and "properties" in schema else inner
+    )
+
+
+def test_the_manifest_fits_the_operators_schema():
+    crd = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds/daskjob.yaml"
+    text = Path(distribution("dask-kubernetes").locate_file(crd)).read_text()
+    definition = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["spec"]
+    schema = closed(definition["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    manifest = yaml.safe_load((Path(__file__).parents[2] / "deploy/kubernetes.yaml").read_text())
+    assert manifest["apiVersion"] == f"{definition['group']}/{definition['versions'][0]['name']}"
+    assert manifest["kind"] == definition["names"]["kind"]
+    validator = jsonschema.Draft7Validator(schema)
+    validator.validate(manifest["spec"])
+    manifest["spec"]["cluster"]["spec"]["worker"]["spec"]["containers"][0]["imag"] = "misspelt"
+    assert not validator.is_valid(manifest["spec"])
