@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import warnings
 from typing import Any
 
@@ -26,6 +27,16 @@ def _stop(number: int, _: Any) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_DFL)  # a second signal ends the process at once
     raise _Signalled(number)
+
+
+def _repeat_lost_signal(lost: Any) -> None:
+    """Python drops an exception that is raised inside a finaliser, and each Dask future has one."""
+    if not isinstance(lost.exc_value, _Signalled):
+        sys.__unraisablehook__(lost)
+        return
+    number = lost.exc_value.args[0]
+    signal.signal(number, _stop)
+    threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
 
 
 def _set_up_output() -> None:
@@ -48,6 +59,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _stop)
+    sys.unraisablehook = _repeat_lost_signal
     try:
         dhub.main(prog_name="dhub")
     except DhubError as error:

@@ -37,15 +37,15 @@ _LOST = "The connection to the Dask scheduler was lost."
 log = logging.getLogger("dhub")
 
 
-def _make_probe() -> Callable[[], tuple[str | None, int]]:
+def _make_probe() -> Callable[[], tuple[str, int]]:
     # A nested function travels by value, so it also runs where dhub is missing.
-    def probe() -> tuple[str | None, int]:
+    def probe() -> tuple[str, int]:
         import psutil
 
         try:
             from dhub.version import __version__ as version
         except ImportError:
-            version = None
+            version = "not installed"
         return version, psutil.Process().memory_info().rss
 
     return probe
@@ -82,7 +82,7 @@ class ClusterRunner:
         self._attended, self._running = time.monotonic(), dict[Future, tuple[Task, int]]()
         self._enter, workers = _make_entry(), self._wait_for_workers()
         probes = client.run(_make_probe(), on_error="ignore")
-        if other := {version or "not installed" for version, _ in probes.values()} - {__version__}:
+        if other := {version for version, _ in probes.values()} - {__version__}:
             raise _other_version(" and ".join(sorted(other)))
         shares = []
         for address, worker in workers.items():

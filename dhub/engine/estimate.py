@@ -28,8 +28,8 @@ _FIRST_ROWS, _TRIAL_SECONDS = 2048, 1.0
 
 def _head(dataset: Dataset, rows: int, square: bool) -> Dataset:
     picked, columns = (np.arange(min(rows, size)) for size in dataset.source.shape)
-    vectors = {name: None if (all_ := getattr(dataset, name)) is None else all_[:rows] for name in ("labels", "ids")}
-    return replace(dataset, source=Subset(dataset.source, picked, columns if square else None), **vectors)
+    labels, ids = (None if vector is None else vector[:rows] for vector in (dataset.labels, dataset.ids))
+    return replace(dataset, source=Subset(dataset.source, picked, columns if square else None), labels=labels, ids=ids)
 
 
 @contextlib.contextmanager
@@ -79,7 +79,8 @@ def estimate(job: Job, settings: Settings) -> dict[str, Any]:
         resources, datasets = session.resources, open_inputs(job.inputs, session, folder.fresh)
         job.check(datasets)
         counts = {role: dataset.source.shape[0] for role, dataset in datasets.items()}
-        rows, largest, trials = _FIRST_ROWS + 2 * job.parameters.get("k", 0), max(counts.values()), []
+        rows, largest = _FIRST_ROWS + 2 * job.parameters.get("k", 0), max(counts.values())
+        trials: list[tuple[float, list[plan.Pass], int]] = []
         while len(trials) < 3 or (trials[-1][0] < _TRIAL_SECONDS and rows < 2 * largest):
             # The first trial also loads the kernels, so it is repeated. Each role gets a size of its own.
             sizes = {
@@ -128,7 +129,7 @@ def _extrapolate(
     paired = min(max(paired, seconds / 3), seconds)
     total = paired * _cost(whole) / max(_cost(passes), 1) + (seconds - paired) * growth
     stored = sum(counts[role] * row_bytes(dataset.source) for role, dataset in datasets.items())
-    listed = [
+    listed: list[dict[str, Any]] = [
         {
             "title": "Checking the input",
             "pairs": 0,

@@ -60,7 +60,7 @@ def with_retries(call: Callable[[], _T]) -> _T:
         retry=tenacity.retry_if_exception(_is_transient),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=tenacity.wait_exponential(multiplier=FIRST_WAIT_SECONDS),
-        sleep=strips.current.stop.wait,
+        sleep=tenacity.sleep_using_event(strips.current.stop),
         reraise=True,
     )
     try:

@@ -24,7 +24,8 @@ from dhub.storage.blobs import Blobs
 
 PATIENCE = 240
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "dhub.cli.running", "dhub.engine.cluster", "scipy.stats", "zarr", "s3fs"])
+_PRELOADED = ["dhub.cli.running", "dhub.engine.cluster", "scipy.stats", "zarr", "s3fs", "tests.operations.warm"]
+_FORKS.set_forkserver_preload([__name__, *_PRELOADED])
 
 
 def until(condition):

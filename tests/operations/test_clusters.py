@@ -70,7 +70,7 @@ def test_paths_that_a_worker_cannot_see(site, commands, tmp_path):
         (*commands["knn"], "--scratch", tmp_path),
     ):
         assert f"cannot see {tmp_path}" in site.on_cluster(*command).refusal()
-    (tmp_path / "staged.csv").write_text("0,1\n2,3\n4,6\n")
+    (tmp_path / "staged.csv").write_text("a,b\n0,1\n2,3\n4,6\n")
     assert site.on_cluster("knn", tmp_path / "staged.csv", "-k", 1).result()["n_queries"] == 3
 
 

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import dhub
+from dhub.cli import running
 from tests.operations.processes import PATIENCE, until
 
 ANALYSES = ["knn", "mp", "select-p", "distortion"]
@@ -86,6 +87,23 @@ def test_a_signal_stops_threads_in_mid_task(number, site, commands, undisturbed,
     assert job.wait() == 128 + number
     site.journal.reset()
     undisturbed("knn").check(site.dhub(*commands["knn"], "--out", tmp_path), tmp_path)
+
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+
+def signal_in_a_finaliser():
+    def run(*_):
+        Finalised()
+        until(lambda: False)
+
+    running.run = run
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_stops(site, commands):
+    assert site.dhub(*commands["knn"], prepare=signal_in_a_finaliser).wait() == 143
 
 
 def test_workers_leave_and_others_join(cluster, commands, undisturbed, tmp_path):

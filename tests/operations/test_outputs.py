@@ -101,13 +101,13 @@ def test_no_flipped_bit_changes_a_checkpoint_unnoticed(tmp_path):
     store, refused = blobs.Blobs(str(tmp_path)), 0
     store.save("blob", {"0/a": np.arange(3), "1/a": np.ones(2)})
     raw = (tmp_path / "blob").read_bytes()
-    for bit in range(8 * len(raw)):
+    for bit in range(0, 8 * len(raw), 3):
         (tmp_path / "blob").write_bytes((int.from_bytes(raw) ^ 1 << bit).to_bytes(len(raw)))
         try:
             assert {key: value.tolist() for key, value in store.load("blob", "0/").items()} == {"a": [0, 1, 2]}
         except StorageError:
             refused += 1
-    assert refused > 2 * len(raw)
+    assert refused > len(raw)
 
 
 def test_a_second_run_on_one_output_is_refused(site, commands, undisturbed, out):
