@@ -11,6 +11,9 @@ from typing import Any
 from dhub.errors import ClusterError, InputError
 from dhub.storage.locations import redact
 
+#: Ctrl-C reaches the whole process group, and it is the command that stops its workers.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+
 
 @contextlib.contextmanager
 def client_for(workers: int | None, scheduler: str | None) -> Iterator[Any]:
@@ -40,6 +43,7 @@ def client_for(workers: int | None, scheduler: str | None) -> Iterator[Any]:
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
+                preload=[_IGNORE_CTRL_C],
                 silence_logs=logging.CRITICAL,
             )
             client = Client(stack.enter_context(cluster))

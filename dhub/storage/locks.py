@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 
-from dhub.errors import OutputError
+from dhub.errors import OutputError, StorageError
 from dhub.storage.inputs import files
 from dhub.storage.locations import is_local, redact
 
@@ -55,7 +55,12 @@ def exclusive(url: str) -> Iterator[Callable[[], None]]:
             if _lock(file.fileno(), url):
                 yield lambda: None
                 return
-    with contextlib.closing(_Lease(url)) as lease:
+    try:
+        lease = _Lease(url)
+    except (FileNotFoundError, PermissionError) as error:
+        cause = " ".join(map(redact, str(error).split()))
+        raise StorageError(f"Cannot write to {redact(url)}: {cause}.") from None
+    with contextlib.closing(lease):
         yield lease.confirm
 
 

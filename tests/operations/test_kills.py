@@ -135,6 +135,6 @@ def test_ctrl_c_ends_a_local_cluster_that_listens_on_loopback_only(commands, tmp
             os.killpg(job.pid, signal.SIGKILL)
     assert hosts == {"127.0.0.1"}
     assert job.returncode == 130
-    assert "Traceback" not in log
+    assert "Traceback" not in log, log
     assert "\r" not in log
     until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))

@@ -41,6 +41,7 @@ def quick_leases():
 
 def test_an_audit_from_and_to_s3_is_locked_killed_and_resumed(s3, undisturbed):
     (site, client), command = s3, ("audit", "s3://bucket/x.npy", "--out", OUT)
+    assert "s3://missing/out" in site.dhub(*command[:-1], "s3://missing/out").refusal()
     site.start_cluster(2).journal.hold_at(20)
     first = site.held(site.on_cluster(*command))
     assert "Another run" in site.dhub(*command).refusal()

@@ -32,13 +32,15 @@ def _rows_in(url: str, format: str) -> float | None:
 def forecast(request: Request) -> dict[str, Any]:
     """Rows, bytes written and seconds are None for a long stream of unknown length."""
     contents, urls = read_stored(request), files.expand(request.url)
-    began, seen, size = time.perf_counter(), 0, 0
+    began, seen, size, first = time.perf_counter(), 0, 0, 0
     rows: float | None
     block: Any
     for block in blocks_of(contents.rows, request.block_bytes):
         seen += block.shape[0]
         size += block.nnz * (block.dtype.itemsize + 4) + 8 * block.shape[0] if is_sparse(block) else block.nbytes
-        if seen and (seconds := time.perf_counter() - began) > _TRIAL_SECONDS:
+        if not first:  # opening may already have read it, so the clock starts after it
+            began, first = time.perf_counter(), seen
+        elif seen > first and (seconds := time.perf_counter() - began) > _TRIAL_SECONDS:
             if isinstance(contents.rows, Source):
                 rows = contents.rows.shape[0]
             else:
@@ -54,6 +56,6 @@ def forecast(request: Request) -> dict[str, Any]:
         "tasks": 1,
         "bytes_read": sum(fs.du(path) for fs, path in map(files.locate, urls)),
         "bytes_written": rows and round(size * rows / seen),
-        "estimated_seconds": rows and seconds * rows / seen,
+        "estimated_seconds": rows and seconds * rows / (seen - first or seen),
         "calibration_rows": seen,
     }
