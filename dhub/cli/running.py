@@ -58,8 +58,7 @@ def _job(name: str, flags: dict[str, Any]) -> Job:
 def _plan_text(plan: dict[str, Any]) -> str:
     passes: list[dict[str, Any]] = [*plan["passes"], plan | {"title": "in all"}]
     rows = [
-        (each["title"], f"{each['tasks']:,}", size(each["bytes_read"]), size(each["bytes_written"]))
-        for each in passes
+        (each["title"], f"{each['tasks']:,}", size(each["bytes_read"]), size(each["bytes_written"])) for each in passes
     ]
     lines = [
         *text.table(("pass", "tasks", "read", "written"), rows),

@@ -24,6 +24,7 @@ from dhub.storage.locations import absolute, is_local, redact
 from dhub.storage.source import Source
 
 Arrays = dict[str, np.ndarray]
+_SMALL_BYTES = 2**22
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, ValueError, RuntimeError, SyntaxError)
 
 
@@ -144,7 +145,9 @@ class Blobs:
         fs.invalidate_cache()
         try:
             with fs.open(path, "rb") as file:
-                return _read_arrays(file, prefix)
+                # On an object store each seek is a request, which costs more than a small blob does.
+                whole = not is_local(self.url) and file.size <= _SMALL_BYTES
+                return _read_arrays(io.BytesIO(file.read()) if whole else file, prefix)
         except (OSError, *_DAMAGE) as error:
             # A damaged offset makes a seek fail with EINVAL. Other storage errors may pass on a retry.
             if not isinstance(error, (FileNotFoundError, *_DAMAGE)) and getattr(error, "errno", 0) != errno.EINVAL:

@@ -20,7 +20,7 @@ def commands(tmp_path_factory):
     return {
         "knn": ("knn", x),
         "mp": ("knn", x, "--reduction", "mp"),
-        "select-p": ("select-p", x),
+        "select-p": ("select-p", x, "--ps", "0.5,1,2,3"),
         "distortion": ("distortion", x, y),
         "audit": ("audit", x),
     }

@@ -86,6 +86,7 @@ def _child(target, arguments, log, journal, env=None, config=None, namespace=Non
         os.dup2(os.open(f"{log}.{ending}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     os.environ.update(env or {})
     dask.config.set(config or {})
+    plan._SHORTEST, plan._TASKS_PER_SLOT = 1e-9, 24  # many tasks from little data
     journal.install()
     if prepare:
         prepare()
@@ -93,7 +94,6 @@ def _child(target, arguments, log, journal, env=None, config=None, namespace=Non
 
 
 def _command(*arguments):
-    plan._SHORTEST, plan._TASKS_PER_SLOT = 1e-9, 24  # many tasks from little data
     sys.argv = ["dhub", *map(str, arguments)]
     cli.main()
 

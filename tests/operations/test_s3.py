@@ -6,6 +6,7 @@ import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
+from dhub.engine import plan
 from dhub.storage import locks
 from tests.operations.conftest import assert_alike
 from tests.operations.processes import Site
@@ -30,19 +31,19 @@ def s3(commands, tmp_path, monkeypatch):
     client = boto3.Session().client("s3")
     client.create_bucket(Bucket="bucket")
     client.upload_file(commands["knn"][1], "bucket", "x.npy")
-    with contextlib.closing(Site(tmp_path, env=env, prepare=quick_leases)) as site:
+    with contextlib.closing(Site(tmp_path, env=env, prepare=hurry)) as site:
         yield site, client
     server.stop()
 
 
-def quick_leases():
-    locks.RENEW_SECONDS = 0.5
+def hurry():
+    locks.RENEW_SECONDS, plan._TASKS_PER_SLOT = 0.5, 3
 
 
 def test_an_audit_from_and_to_s3_is_locked_killed_and_resumed(s3, undisturbed):
     (site, client), command = s3, ("audit", "s3://bucket/x.npy", "--out", OUT)
     assert "s3://missing/out" in site.dhub(*command[:-1], "s3://missing/out").refusal()
-    site.start_cluster(2).journal.hold_at(20)
+    site.start_cluster(2).journal.hold_at(5)
     first = site.held(site.on_cluster(*command))
     assert "Another run" in site.dhub(*command).refusal()
     for process in (first, *site.workers):
