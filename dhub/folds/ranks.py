@@ -45,11 +45,12 @@ class Sketches:
         rows, tile = len(self.knots), aligned((TILE,), np.float32)
         knots, counts = np.empty((rows, len(grid)), np.float32), np.empty((rows, len(grid)), np.int32)
         lines = np.empty((min(SORTED_ROWS, rows), pairing.right.count), np.float32)
+        spare, places = np.empty(pairing.right.count, np.uint32), np.empty((2, kernel.DIGITS), np.uint32)
         for row in range(0, rows, SORTED_ROWS):
             check_stop()
             part, keys = slice(row, row + SORTED_ROWS), lines[: rows - row]
             kernel.upper_keys(pairing.records, row, tile, keys)
-            keys.sort(axis=1)
+            kernel.sort_rounded_up(keys.view(np.uint32), spare, places)
             kernel.merge_sorted(self.knots[part], self._counts[part], keys, grid, knots[part], counts[part])
         self.knots, self._counts = knots, counts
 

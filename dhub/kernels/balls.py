@@ -19,6 +19,7 @@ from dhub.kernels.memory import (
     ints,
     least_under,
     lowest_bit,
+    prefetch,
     shift,
     sum_under,
 )
@@ -27,6 +28,7 @@ from dhub.kernels.pair import SLACK, TILE_COLS, TILE_ROWS, TINY, first_bits, key
 #: `x` and `y` are rows of the left panel. A witness on the surface counts if its index is at most `last`.
 BALLS = np.dtype([("x", "i4"), ("y", "i4"), ("outer", "f4"), ("inner", "f4"), ("count", "i8")], align=True)
 EDGES = np.dtype([("radius", "f8"), ("last", "i8")], align=True)
+_LOOK_AHEAD = 4
 
 
 @kernel
@@ -77,7 +79,10 @@ def count_unions(
                     least = min(least, bits[j])
                 nearest[i] = np.int32(max(least, np.int32(0))).view(np.float32)
         for at in range(len(balls)):
-            ball = balls[at]
+            ball, ahead = balls[at], balls[min(at + _LOOK_AHEAD, len(balls) - 1)]
+            if nearest[ahead.y] <= ahead.outer:
+                for offset in range(0, 4 * TILE_COLS, 64):
+                    prefetch(np.int64(bounds.ctypes.data) + 4 * TILE_COLS * ahead.y + offset)
             x, y = np.int64(ball.x), np.int64(ball.y)
             if nearest[x] > ball.outer:
                 x = y

@@ -16,6 +16,7 @@ from dhub.kernels.pair import TILE_COLS, TILE_ROWS, fill_upper, first_bits
 
 #: A candidate is its level shifted by this, plus its column.
 LEVEL_SHIFT = 40
+DIGITS = 4096
 
 
 @kernel
@@ -29,6 +30,34 @@ def upper_keys(pairs: np.ndarray, row: int, buffer: np.ndarray, out: np.ndarray)
                 line, keys = out[start + i, column : column + TILE_COLS], shift(tile, i * TILE_COLS)
                 for j in range(len(line)):
                     line[j] = keys[j]
+
+
+@kernel
+def sort_rounded_up(lines: np.ndarray, spare: np.ndarray, places: np.ndarray) -> None:
+    """Sort each line of non-negative float32, seen as uint32, after rounding it up to two digits of 12 bits.
+
+    NumPy's sort takes several times as long, and longer per value as lines grow.
+    """
+    low, high, drop, digit, mask = places[0], places[1], np.uint32(7), np.uint32(12), np.uint32(DIGITS - 1)
+    for row in range(len(lines)):
+        line = lines[row]
+        for at in range(DIGITS):
+            low[at] = high[at] = 0
+        for at in range(len(line)):
+            line[at] = (line[at] + np.uint32(127)) >> drop
+        for key in line:
+            low[key & mask] += 1
+            high[(key >> digit) & mask] += 1
+        low_total = high_total = np.uint32(0)
+        for at in range(DIGITS):
+            low[at], low_total = low_total, np.uint32(low_total + low[at])
+            high[at], high_total = high_total, np.uint32(high_total + high[at])
+        for key in line:
+            place = low[key & mask]
+            spare[place], low[key & mask] = key, place + 1
+        for key in spare:
+            place = high[(key >> digit) & mask]
+            line[place], high[(key >> digit) & mask] = key << drop, place + 1
 
 
 @kernel
