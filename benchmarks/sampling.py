@@ -11,8 +11,9 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
-from sklearn.neighbors import NearestNeighbors
 
+import dhub
+from benchmarks.data import token_table
 from dhub.stats.occurrence import skewness
 from dhub.stats.sampling import estimate_hubness, estimate_sigma
 
@@ -31,7 +32,7 @@ class SelfJoin:
 
 
 def neighbor_lists(X: np.ndarray) -> np.ndarray:
-    return NearestNeighbors(n_neighbors=K).fit(X).kneighbors(return_distance=False)
+    return dhub.knn(X, K).indices.compute()
 
 
 def from_lists(lists: np.ndarray) -> SelfJoin:
@@ -128,19 +129,11 @@ def _gaussian(d: int) -> SelfJoin:
     return _cached(f"gaussian-{d}", lambda: np.random.default_rng(0).standard_normal((20_000, d), np.float32))
 
 
-def _minilm() -> np.ndarray:
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-
-    path = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
-    return load_file(path)["embeddings.word_embeddings.weight"]
-
-
 def _self_joins() -> Iterator[tuple[str, SelfJoin, tuple[int, ...]]]:
     yield "Gaussian, d = 4", _gaussian(4), (500, 4000)
     yield "Gaussian, d = 16", _gaussian(16), (100, 1000)
     yield "Gaussian, d = 100", _gaussian(100), (100, 300, 2000)
-    yield "MiniLM tokens", _cached("minilm", _minilm), (100, 500, 2000)
+    yield "MiniLM tokens", _cached("minilm", lambda: token_table("MiniLM")), (100, 500, 2000)
     yield "log-normal N, shape 1", lognormal(10**7, 1), (1000,)
     yield "log-normal N, shape 2", lognormal(10**7, 2), (1000, 3000)
     yield "log-normal N, shape 2", lognormal(10**8, 2), (10_000,)

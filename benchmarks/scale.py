@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+import time
 from functools import partial
 
 import dask.array as da
@@ -13,6 +14,16 @@ from sklearn.datasets import load_digits
 import dhub
 from benchmarks import data, timing
 from benchmarks.timing import against, best_of, chosen, row, run_command
+
+_MEASURED_CALL = """
+import re, sys, dhub
+def status(field):
+    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
+dhub.knn(dhub.load(sys.argv[1])[:300], memory="150MB")
+before = status("VmRSS")
+dhub.knn(sys.argv[1], memory="150MB")
+print(status("VmHWM") - before)
+"""
 
 
 def gaussian(n: int, d: int) -> da.Array:
@@ -40,9 +51,12 @@ def memory() -> None:
     if chosen(label := "memory: MiniLM"):
         with data.stored(data.token_table("MiniLM")) as store:
             peak(f"{label}, mp", 1000, "knn", store, "--reduction", "mp")
-    if chosen(label := "memory: a self-join of 2 GB (61,100×4,096 float64), four times the budget"):
-        with data.stored(gaussian(61_100, 4096).astype(np.float64)) as store:
-            peak(label, 500, "knn", store)
+    if chosen(label := "memory: MB that a call adds for a self-join of 600 MB (150,000×1,000)"):
+        with data.stored(gaussian(150_000, 1000)) as store:
+            began = time.perf_counter()
+            done = subprocess.run([sys.executable, "-c", _MEASURED_CALL, store], capture_output=True, check=True)
+        added = float(done.stdout)
+        row([f"{label}, in {time.perf_counter() - began:.0f} s", added, against(added, 150, at_most=True)])
 
 
 def rows() -> None:

@@ -18,12 +18,14 @@ from dhub.kernels.compiler import cpu_has
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 if cpu_has("avx2"):
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if cpu_has("avx512f") else "Haswell"
+    if not cpu_has("avx512f"):
+        os.environ |= {"FAISS_OPT_LEVEL": "avx2", "FAISS_SIMD_LEVEL": "AVX2"}
 
 CORES = os.cpu_count() or 1
 _PEER_SECONDS = 2.0
 
 
-def best_of(call: Callable[[], object], repeats: int = 3, patience: float = 8.0) -> float:
+def best_of(call: Callable[[], object], repeats: int = 3, patience: float = 5.0) -> float:
     """The least of several times, stopping early once `patience` seconds are spent."""
     times: list[float] = []
     while len(times) < repeats and sum(times) < patience:

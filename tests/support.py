@@ -61,11 +61,14 @@ def datasets(draw, most=420, kinds=KINDS):
 
 
 def examples(count):
-    """DHUB_TEST_EFFORT multiplies the examples and makes them random."""
+    """DHUB_TEST_EFFORT multiplies the examples and makes them random; DHUB_TEST_SHARE takes only the first."""
     effort = float(os.environ.get("DHUB_TEST_EFFORT", 0))
     quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck), "phases": ["generate"]}
     return settings(
-        max_examples=int(count * (effort or 1)), derandomize=not effort, report_multiple_bugs=False, **quiet
+        max_examples=int(count * (effort or 1) * float(os.environ.get("DHUB_TEST_SHARE", 1))),
+        derandomize=not effort,
+        report_multiple_bugs=False,
+        **quiet,
     )
 
 
@@ -75,10 +78,15 @@ layouts = st.sampled_from([(1, 10**6), (1, 10**6), (1, 150), (3, 10**6), (4, 37)
 
 @contextlib.contextmanager
 def cut_into(blocks, panel_rows):
-    panels = Space.panel_rows
+    fitting = Space.panel_rows
+
+    def capped(*args, **kwargs):
+        # A panel with a larger share of the memory stays the longer one.
+        return min(int(panel_rows * max(1, kwargs.get("share", 0.5) * 4 - 1)), fitting(*args, **kwargs))
+
     with (
         mock.patch.object(plan, "task_count", return_value=blocks * (blocks + 1) // 2),
-        mock.patch.object(Space, "panel_rows", lambda *args, **kwargs: min(panel_rows, panels(*args, **kwargs))),
+        mock.patch.object(Space, "panel_rows", capped),
     ):
         yield
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dhub.engine import plan
 from dhub.engine.session import Session
-from dhub.engine.space import Loaded, Space, read_ahead
+from dhub.engine.space import Loaded, Space, read_ahead, shelf, shelved
 from dhub.engine.sweep import sweep
 from dhub.folds.ratios import State, Wanted, fold_ratios, merge_totals
 from dhub.storage.blobs import Arrays, Blobs, Table, by_plane, under
@@ -58,10 +58,12 @@ class _RatioFold:
     blobs: Blobs
     weighted: bool
     panel_rows: int
+    shelf: dict | None
     prunes = False
 
     def _load(self, rows: Selection) -> list[Loaded]:
-        return [space.load((source, rows)) for space, source in self.spaces]
+        kept = self.shelf if isinstance(rows, range) else None
+        return shelved(kept, rows, lambda: [space.load((source, rows)) for space, source in self.spaces])
 
     def _load_beside(self, loaded: dict, rows: range) -> list[Loaded]:
         return loaded.get(rows) or self._load(rows)
@@ -142,7 +144,8 @@ def _prepare(
         space.panel_rows(session.resources, available * share, rows - space.row_bytes + sums)
         for (space, _), share in zip(spaces, shares, strict=True)
     )
-    return grid, _RatioFold(spaces, wanted, session.blobs, weights is not None, most)
+    kept = shelf([space for space, _ in spaces], grid.rows.count, most)
+    return grid, _RatioFold(spaces, wanted, session.blobs, weights is not None, most, kept)
 
 
 def all_pairs(

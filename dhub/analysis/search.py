@@ -10,7 +10,7 @@ import numpy as np
 
 from dhub.engine import plan
 from dhub.engine.session import Session
-from dhub.engine.space import Space, read_ahead
+from dhub.engine.space import Space, read_ahead, shelf, shelved
 from dhub.engine.sweep import sweep
 from dhub.folds import nearest
 from dhub.folds.lists import Lists, Ranking
@@ -54,6 +54,9 @@ class _NearestFold:
     reduction: str | None
     symmetric: bool
     panel_rows: int
+    #: The left panel stays while the right ones pass, so a longer one means less reading.
+    left_rows: int
+    shelf: dict | None
     prunes = True
 
     def _lists(self, rows: range, state: Arrays | None) -> list[Lists]:
@@ -61,6 +64,9 @@ class _NearestFold:
         return [Lists(self.ranking, ids, state and under(f"{at}/", state)) for at in range(len(self.metrics))]
 
     def _panel(self, side: Side, block: range, part: range) -> Panel:
+        return shelved(self.shelf, (side is self.corpus, part), partial(self._load, side, block, part))
+
+    def _load(self, side: Side, block: range, part: range) -> Panel:
         rows, offset = side.rows(part), part.start - block.start
         statistics = take(side.statistics, rows).astype(np.float64) if side.statistics else None
         if self.space.given:
@@ -83,17 +89,22 @@ class _NearestFold:
         mine = self._lists(rows, states.pop(0))
         theirs = mine if diagonal else self._lists(columns, states.pop()) if self.symmetric else None
         fold = partial(nearest.fold_nearest, self.metrics, self.space.frame, reduction=self.reduction)
-        for part in plan.panels(rows, self.panel_rows):
-            left = self._panel(self.queries, rows, part)
-            if diagonal:
-                fold(left, left, mine, mine)
-            others = [
-                other for other in plan.panels(columns, self.panel_rows) if not diagonal or other.start > part.start
-            ]
-            for _, right in read_ahead(partial(self._panel, self.corpus, columns), others):
+
+        def meet_all(left: Panel, others: range) -> None:
+            parts = plan.panels(others, self.panel_rows) if others else []
+            for _, right in read_ahead(partial(self._panel, self.corpus, columns), parts):
                 met = self.space.meet(left.points, right.points)
                 fold(left.holding(met[0]), right.holding(met[1]), mine, theirs)
                 del right, met
+
+        for long in plan.panels(rows, self.left_rows):
+            for part in plan.panels(long, self.panel_rows) if diagonal else ():
+                left = self._panel(self.queries, rows, part)
+                fold(left, left, mine, mine)
+                meet_all(left, range(part.stop, long.stop))
+                del left
+            if others := range(long.stop, columns.stop) if diagonal else columns:
+                meet_all(self._panel(self.queries, rows, long), others)
         sides = [(mine, columns), *([(theirs, rows)] if theirs and not diagonal else [])]
         return [by_plane([lists.entries_from(seen) for lists in planes]) for planes, seen in sides]
 
@@ -139,5 +150,12 @@ def search(
     grid, available = session.plan(name, work)
     extra = nearest.bytes_per_row(ranking.k, planes) + 16 * (corpus.statistics.shape[1] if corpus.statistics else 0)
     most = space.panel_rows(session.resources, available, extra)
-    fold = _NearestFold(space, metrics, queries, corpus, ranking, reduction, symmetric, most)
+    longest = most
+    if most < grid.rows.step and not space.given:
+        most = space.panel_rows(session.resources, available, extra, share=0.3)
+        longest = max(
+            most, space.panel_rows(session.resources, available, extra + space.left_bytes - space.row_bytes, share=0.7)
+        )
+    kept = shelf([space], corpus.count + queries.count * (queries is not corpus), most) if planes == 1 else None
+    fold = _NearestFold(space, metrics, queries, corpus, ranking, reduction, symmetric, most, longest, kept)
     return sweep(session, name, title, grid, fold)

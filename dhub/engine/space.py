@@ -17,7 +17,7 @@ from dhub.folds.strips import check_stop
 from dhub.kernels.pair import TILE_COLS
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Points, working_type
-from dhub.metrics.screens import Frame, Pairing, tight_pairing
+from dhub.metrics.screens import LARGEST_P, Frame, Pairing, tight_pairing
 from dhub.storage.source import SPAN_BYTES, Source
 from dhub.storage.subset import Selection, stack, take
 
@@ -159,6 +159,21 @@ def _centre(metric: Metric, sample: np.ndarray) -> np.ndarray:
         return np.zeros(sample.shape[1])
     kept = np.sort(sample, axis=0)[len(sample) // 8 : len(sample) - len(sample) // 8]
     return (kept / len(kept)).sum(axis=0)
+
+
+def shelf(spaces: Sequence[Space], rows: int, panel_rows: int) -> dict[Any, Any] | None:
+    """Room for a pass's threads to keep loaded panels, if all rows together are no more than one panel.
+
+    Only dense product and norm screens qualify: the others keep scratch memory in their packed forms.
+    """
+    plain = all(not each.sparse and not each.given and (each.metric.p or 0) <= LARGEST_P for each in spaces)
+    return {} if plain and rows <= panel_rows else None
+
+
+def shelved(shelf: dict[Any, Any] | None, key: Any, load: Callable[[], _B]) -> _B:
+    if shelf is None:
+        return load()
+    return shelf[key] if key in shelf else shelf.setdefault(key, load())
 
 
 def read_ahead(load: Callable[[_A], _B], items: Sequence[_A]) -> Iterator[tuple[_A, _B]]:

@@ -18,12 +18,12 @@ from dhub.kernels.tiles import GRID_PLANES
 from dhub.metrics.metric import Metric
 from dhub.metrics.operands import line
 from dhub.metrics.points import Groups, Points
-from dhub.metrics.screens import Frame, Pairing, choices
+from dhub.metrics.screens import Frame, Pairing, promising
 
 #: With fewer quarter-step p than this, separate kernels beat the one that computes all sixteen.
 _GRID_FROM = 3
 #: A screen is given up when more than this share of pairs survives it in vain.
-_WASTE_SHARE = 1 / 12
+_WASTE_SHARE = 1 / 20
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def fold_nearest(
     for planes in [on_grid] * bool(on_grid) + [[at] for at in range(len(metrics)) if at not in on_grid]:
         mine = [left_lists[at] for at in planes]
         theirs = None if right_lists is None else [right_lists[at] for at in planes]
-        screens = ["grid"] if planes is on_grid else choices(metrics[planes[0]], left.points, tight=False)
+        screens = ["grid"] if planes is on_grid else promising(metrics[planes[0]], left.points, right.points, frame)
         for screen in screens:
             pairing = Pairing([metrics[at] for at in planes], left.points, right.points, frame, screen)
             if _Sweep(pairing, left, right, mine, theirs, reduction).run(patient=screen == screens[-1]):

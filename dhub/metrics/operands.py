@@ -32,11 +32,22 @@ def line(count: int, values: Any) -> np.ndarray:
     return result
 
 
-def by_columns(operand: np.ndarray, columns: int) -> np.ndarray:
-    groups = operand.reshape(-1, columns, operand.shape[1]).transpose(0, 2, 1)
+def for_left(fields: Fields, screen: str) -> Fields:
+    if screen != "integer":
+        return fields
+    terms = fields["terms"].copy()
+    terms[tiles.STEP : tiles.BIAS] *= -2
+    return fields | {"terms": terms}
+
+
+def for_right(fields: Fields, screen: str) -> Fields:
+    operand = fields["operand"]
+    groups = operand.reshape(-1, tiles.recipe(screen, operand.itemsize).columns, operand.shape[1]).transpose(0, 2, 1)
     packed = aligned(groups.shape, operand.dtype)
     packed[...] = groups
-    return packed
+    if screen == "integer" and tiles.INTEGER_BIAS:
+        packed.view(np.uint8)[...] ^= tiles.INTEGER_BIAS
+    return fields | {"operand": packed}
 
 
 def products(points: Points, metric: Metric, scale: float, centre: np.ndarray, integer: bool) -> Fields:

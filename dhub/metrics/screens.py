@@ -19,9 +19,11 @@ from dhub.metrics.operands import ROUNDING, Fields
 from dhub.metrics.points import Points
 
 #: Above this, p-th powers leave float32's range on ordinary data.
-_LARGEST_P = 20
+LARGEST_P = 20
 #: The same for int32 sums of bytes.
 _WIDEST_FOR_INTEGERS = 32768
+#: Of a trial tile's columns, how many may be the nearest for all that a useful screen knows.
+_MOST_RIVALS = 14
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,14 @@ class Frame:
         """A power of two that puts keys high in float32's range, which leaves room for small distances."""
         if metric.name == "cosine":
             return 1.0
-        top = int(min(40, 90 / largest_p)) if largest_p <= _LARGEST_P else 40
+        top = int(min(40, 90 / largest_p)) if largest_p <= LARGEST_P else 40
         limit = 500 if metric.name == "dot" else 1000
         return 2.0 ** max(min(top - 1 - math.frexp(self.magnitude)[1], limit), -1020)
 
 
 def choices(metric: Metric, points: Points, *, tight: bool) -> list[str]:
     """Screens in the order to try them. Only `tight` ones have a useful upper bound."""
-    large_p = (metric.p or 0) > _LARGEST_P
+    large_p = (metric.p or 0) > LARGEST_P
     if metric.name == "precomputed" or (large_p and (points.sparse or (tight and metric.form != "max"))):
         return ["canonical"]
     if points.sparse:
@@ -123,36 +125,30 @@ class Pairing:
         return sides | {"tile": tile, "depth": depth}
 
     def _packed(self, points: Points, role: str) -> Fields:
-        identity = self.screen, self._metric
-        if points.packed.get("for") != identity:
-            points.packed = {"for": identity}
-        if role not in points.packed:
-            points.packed[role] = self._pack(points, role)
-        return points.packed[role]
+        # Threads may share the points, so each works on the dict that it has seen.
+        identity, packed = (self.screen, self._metric), points.packed
+        if packed.get("for") != identity:
+            packed = points.packed = {"for": identity}
+        if role not in packed:
+            packed[role] = self._pack(points, packed, role)
+        return packed[role]
 
-    def _pack(self, points: Points, role: str) -> Fields:
+    def _pack(self, points: Points, packed: dict[str, Any], role: str) -> Fields:
         screen, metric = str(self.screen), self._metric
         if screen == "canonical":
             return operands.canonical(points, self._floor)
         if screen == "sparse":
             return operands.sparse(points, metric, self._scale, self._floor, role == "right")
-        if "rows" in points.packed:
-            fields = points.packed["rows"]
+        if "rows" in packed:
+            fields = packed["rows"]
         elif screen in ("integer", "float"):
             fields = operands.products(points, metric, self._scale, self._centre, screen == "integer")
         else:
             fields = operands.direct(points, self._scale, self._floor)
-        if role == "left":
-            points.packed["rows"] = fields
-            if screen != "integer":
-                return fields
-            return fields | {
-                "terms": np.concatenate([fields["terms"][:1], -2 * fields["terms"][1:4], fields["terms"][4:]])
-            }
-        packed = operands.by_columns(fields["operand"], tiles.recipe(screen, fields["operand"].itemsize).columns)
-        if screen == "integer" and tiles.INTEGER_BIAS:
-            packed.view(np.uint8)[...] ^= tiles.INTEGER_BIAS
-        return fields | {"operand": packed}
+        if role == "right":
+            return operands.for_right(fields, screen)
+        packed["rows"] = fields
+        return operands.for_left(fields, screen)
 
     def distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Canonical distances of the listed pairs."""
@@ -168,14 +164,32 @@ class Pairing:
         return out[:-BATCH].reshape(stop - start, self.right.count)
 
 
+def _trial(metric: Metric, left: Points, right: Points, frame: Frame, screen: str) -> tuple[Pairing, Any, Any]:
+    """A screen's lower and upper bounds on one tile of rows from all over the two panels."""
+    trial = Pairing([metric], left.sample(TILE_ROWS, 0.25), right.sample(TILE_COLS, 0.5), frame, screen)
+    lower, upper = (aligned((TILE_ROWS, TILE_COLS), np.float32) for _ in range(2))
+    listed.first_tile(trial.records, lower, upper)
+    filled = slice(trial.left.count), slice(trial.right.count)
+    return trial, lower[filled], upper[filled]
+
+
+def promising(metric: Metric, left: Points, right: Points, frame: Frame) -> list[str]:
+    """The screens to try for neighbours, without the first ones if they cannot tell a row's nearest in a trial."""
+    screens = choices(metric, left, tight=False)
+    while len(screens) > 1:
+        _, lower, upper = _trial(metric, left, right, frame, screens[0])
+        if (lower <= upper.min(axis=1, keepdims=True)).sum(axis=1).mean() < _MOST_RIVALS:
+            break
+        del screens[0]
+    return screens
+
+
 def tight_pairing(metric: Metric, left: Points, right: Points, frame: Frame) -> Pairing:
-    """The fastest screen whose bounds are close on a sample of these rows; in tight clusters a product's are not."""
+    """The fastest screen whose bounds are close in a trial; in tight clusters a product's are not."""
     *hopeful, last = choices(metric, left, tight=True)
     for screen in hopeful:
-        trial = Pairing([metric], left.sample(TILE_ROWS, 0.25), right.sample(TILE_COLS, 0.5), frame, screen)
-        lower, upper = (aligned((TILE_ROWS, TILE_COLS), np.float32) for _ in range(2))
-        listed.first_tile(trial.records, lower, upper)
-        wide = (upper - lower > 2 * TOLERANCE * lower)[: trial.left.count, : trial.right.count]
+        trial, lower, upper = _trial(metric, left, right, frame, screen)
+        wide = upper - lower > 2 * TOLERANCE * lower
         if not wide.any() or np.mean(wide & (trial.matrix() != 0)) < 0.005:
             return Pairing([metric], left, right, frame, screen)
     return Pairing([metric], left, right, frame, last)
