@@ -64,7 +64,7 @@ def _statistics(reduction, q, points, among, self_join, order, how):
     d = distances(points, among, **how)
     if reduction == "mp_gauss":
         others = np.sort(d[~np.eye(len(d), dtype=bool)].reshape(len(d), -1) if self_join else d, axis=1)
-        return np.column_stack([others.mean(axis=1), others.std(axis=1)])
+        return np.column_stack([others.mean(axis=1), (others - others[:, :1]).std(axis=1)])
     nearest = lists(d, q, self_join=self_join, **order)
     if reduction == "snn":
         return nearest
