@@ -1,0 +1,38 @@
+# Both targets need only Python 3.11 to 3.13, and install what else they need into .venv.
+#   make audit [DATA=file] [ARGS="-k 5 --metric cosine"]
+#   make test [PYTEST_ARGS="tests/inputs -x"]
+
+PYTHON = python3
+VENV = .venv
+DATA =
+ARGS =
+PYTEST_ARGS =
+
+BIN = $(VENV)/bin
+DIGITS = $(VENV)/digits.npz
+
+.PHONY: audit test
+
+# Through the environment, a path keeps its spaces, quotes and dollar signs.
+audit: export AUDITED := $(or $(value DATA),$(DIGITS))
+audit: $(VENV)/installed-all $(if $(value DATA),,$(DIGITS))
+	@$(BIN)/python -m dhub audit "$$AUDITED" $(if $(value DATA),,--key X --labels y) $(ARGS)
+
+test: $(VENV)/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
+
+$(BIN)/pip:
+	@"$(PYTHON)" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
+		{ echo "dhub needs Python 3.11 to 3.13. Name one, as in PYTHON=python3.12." >&2; exit 1; }
+	"$(PYTHON)" -m venv $(VENV)
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+$(DIGITS): | $(VENV)/installed-all
+	@$(BIN)/python -c 'import numpy, sklearn.datasets as s; d = s.load_digits(); numpy.savez("$@", X=d.data, y=d.target)'

@@ -1,0 +1,120 @@
+"""The examples in the README, the docs and the docstrings run, and the links lead somewhere."""
+
+import doctest
+import inspect
+import json
+import re
+import shlex
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from click.testing import CliRunner
+from sklearn.datasets import load_digits
+
+import dhub
+from dhub import api
+from dhub.cli.commands import dhub as cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+CLUSTER_FLAGS = {"--scheduler", "--workers"}
+
+
+def blocks(page, *languages):
+    """Each block's code, moved down to its place so that a traceback gives the page's line."""
+    text = page.read_text("utf-8")
+    found = (match for match in FENCE.finditer(text) if match[1].strip() in languages)
+    return ["\n" * text.count("\n", 0, match.start(2)) + match[2] for match in found]
+
+
+def commands(page):
+    lines = "\n".join(blocks(page, "sh", "bash", "shell")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("dhub ")]
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text("utf-8"))
+
+
+def pages_with(content):
+    return pytest.mark.parametrize("page", [page for page in PAGES if content(page)], ids=lambda page: page.name)
+
+
+def write_inputs():
+    """The files that documented commands name."""
+    X, y = (each[:150] for each in load_digits(return_X_y=True))
+    for name, rows in {"vectors": X, "before": X, "after": X**0.5, "embedded": X[:, 16:40], "queries": X[:20]}.items():
+        np.save(f"{name}.npy", rows)
+    for name in ("x", "data", "embeddings"):
+        zarr.save_array(f"{name}.zarr", X)
+    np.savetxt("labels.txt", y, "%d")
+    pd.DataFrame({"vector": list(X), "label": y}).to_parquet("table.parquet")
+
+
+@pages_with(lambda page: blocks(page, "python"))
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for code in blocks(page, "python"):
+        exec(compile(code, str(page), "exec"), namespace)
+
+
+@pages_with(commands)
+def test_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_inputs()
+    for words in commands(page):
+        if CLUSTER_FLAGS & set(words) or any("://" in word for word in words):
+            cli.commands[words[0]].make_context(words[0], words[1:])  # only its flags are checked
+            continue
+        result = CliRunner().invoke(cli, words, catch_exceptions=False)
+        assert result.exit_code == 0, f"dhub {shlex.join(words)}\n{result.output}"
+        if "--json" in words:
+            json.loads(result.stdout)
+
+
+def test_docstring_examples_run():
+    outcome = doctest.testmod(api)
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_the_reference_names_every_public_name_argument_and_flag():
+    named = set(re.findall(r"[\w-]+", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    wanted = {*dhub.__all__, *api.Running.__annotations__, *cli.commands}
+    for value in (getattr(dhub, name) for name in dhub.__all__):
+        if inspect.isfunction(value):
+            parameters = inspect.signature(value).parameters.values()
+            wanted |= {each.name for each in parameters if each.kind != each.VAR_KEYWORD}
+        elif inspect.isclass(value) and not issubclass(value, Exception):
+            wanted |= {name for name in (*dir(value), *value.__dataclass_fields__) if not name.startswith("_")}
+    for command in cli.commands.values():
+        wanted |= {each.opts[0] for each in command.params if isinstance(each, click.Option)}
+    assert wanted - named == set()
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    return [target for target in re.findall(r"\]\(([^)\s]+)\)", prose(page)) if "://" not in target]
+
+
+@pages_with(links)
+def test_links_resolve(page):
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in PAGES[1:]} - set(links(PAGES[0])) == set()
