@@ -46,4 +46,4 @@ def test_the_installed_command_audits_and_reports(site, tmp_path):
     np.save(tmp_path / "digits.npy", load_digits().data)
     audit = json.loads(run(site / "bin" / "dhub", "audit", "digits.npy", "--json", "--report", "page.html", **away))
     assert audit["hubness"]["skewness"] == pytest.approx(0.792434, abs=1e-6)
-    assert "<svg" in (tmp_path / "page.html").read_text("utf-8")
+    assert "data:image/svg+xml" in (tmp_path / "page.html").read_text("utf-8")
