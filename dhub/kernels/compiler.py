@@ -21,7 +21,9 @@ from numba.core.ccallback import CFunc
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 
-_FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+#: Untyped, because numba adds its settings at run time.
+_config: Any = numba.config
+_FEATURES = get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
 
 
 def cpu_has(feature: str) -> bool:
@@ -41,7 +43,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 @cache
 def _cache_folder() -> Path | None:
     """One folder per source text and CPU, since numba misses changes to a callee in another file."""
-    digest = hashlib.sha256(f"{numba.__version__}{numba.config.CPU_NAME}{_FEATURES}".encode())
+    digest = hashlib.sha256(f"{numba.__version__}{_config.CPU_NAME}{_FEATURES}".encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     root = os.environ.get("DHUB_CACHE_DIR") or platformdirs.user_cache_dir("dhub")
@@ -56,12 +58,12 @@ def _cache_folder() -> Path | None:
 
 @contextlib.contextmanager
 def _own_cache() -> Iterator[bool]:
-    folder, before = _cache_folder(), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(folder or before)
+    folder, before = _cache_folder(), _config.CACHE_DIR
+    _config.CACHE_DIR = str(folder or before)
     try:
         yield folder is not None
     finally:
-        numba.config.CACHE_DIR = before
+        _config.CACHE_DIR = before
 
 
 @contextlib.contextmanager
@@ -104,7 +106,7 @@ def callback(signature: Any, name: str, function: Any) -> int:
     """
     function.__qualname__ = name
     with _sole_compiler(), global_compiler_lock, _own_cache() as cached:
-        compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(_OPTIONS))
+        compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, dict(_OPTIONS))
         if cached:
             compiled.enable_caching()
             # numba would key on the closure, whose intrinsics pickle differently in each process.

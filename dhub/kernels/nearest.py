@@ -52,7 +52,7 @@ def _set_limit(pair: Any, mine: Any, i: int) -> float:
 
 
 @helper
-def _count_under(keys: Any, count: int, cut: Any) -> int:
+def _count_under(keys: Any, count: int, cut: Any) -> np.int32:
     under = np.int32(0)
     for at in range(count):
         under = np.int32(under + (keys[at] <= cut))

@@ -63,7 +63,8 @@ def _integer_dot(total: Vec, x: Vec, y: Vec) -> Vec:
 
 def _polynomial(x: Vec, function: Callable, low: float, high: float, degree: int) -> Vec:
     fit = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
-    *lower, top = fit.convert(kind=np.polynomial.Polynomial).coef
+    coefficients: Any = fit.convert(kind=np.polynomial.Polynomial).coef
+    *lower, top = coefficients
     result = x.like(top)
     for coefficient in reversed(lower):
         result = result.times_plus(x, coefficient)
