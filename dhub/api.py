@@ -119,12 +119,14 @@ def hubness(
     >>> hubness([[1], [0], [1], [2], [3]]).antihub_occurrence
     0.2
     """
+    ids = None
     if isinstance(graph, NeighborGraph):
         for name, value in (("n_corpus", n_corpus), ("self_join", self_join)):
             if value not in (None, getattr(graph, name)):
                 raise InputError(f"{name}={value} contradicts the graph, which has {getattr(graph, name)}.")
+        ids = graph._ids()
         graph, n_corpus, self_join = graph._stored.array("indices"), graph.n_corpus, graph.self_join
-    return _run(hubness_job(graph, k, labels, query_labels, hub_size, n_corpus, self_join), running)
+    return _run(hubness_job(graph, k, labels, query_labels, hub_size, n_corpus, self_join, ids), running)
 
 
 def select_p(

@@ -148,8 +148,16 @@ def _shape_of_graph(session: Session, source: Source, n: int | None, self_join: 
 
 
 def hubness_job(
-    graph: Any, k: Any, labels: Any, query_labels: Any, hub_size: Any, n_corpus: Any, self_join: bool | None
+    graph: Any,
+    k: Any,
+    labels: Any,
+    query_labels: Any,
+    hub_size: Any,
+    n_corpus: Any,
+    self_join: bool | None,
+    ids: np.ndarray | None,
 ) -> Job:
+    """`ids` are the corpus's, where the graph came with them."""
     if hasattr(graph, "tocsr"):
         graph, n_corpus = _sparse_to_lists(graph), graph.shape[1] if n_corpus is None else n_corpus
     k = None if k is None else whole_number("k", k)
@@ -182,8 +190,9 @@ def hubness_job(
                 if len(values) != count:
                     raise InputError(f"There are {len(values):,} {name} for {count:,} rows.")
             classes = tally.Classes.of(session, theirs, mine)
-        return describe(session, _ForeignLists(source, k or longest, drop_own), n, joined, classes, hub_size=hub_size)
+        lists = _ForeignLists(source, k or longest, drop_own)
+        return describe(session, lists, n, joined, classes, (ids, ids if joined else None), hub_size).with_ids(ids)
 
     parameters = {"k": k, "hub_size": hub_size, "n_corpus": n_corpus, "self_join": self_join}
-    parameters |= {name: vector_digest(vectors.get(name)) for name in given}
+    parameters |= {name: vector_digest(vectors.get(name)) for name in given} | {"ids": vector_digest(ids)}
     return Job("hubness", parameters, {"graph": as_input(graph)}, check, compute)

@@ -19,7 +19,7 @@ _DEFAULTS |= {"metric": "euclidean", "ps": [step / 4 for step in range(1, 17)]}
 
 
 def _essential(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in parameters.items() if name not in ("weighted", "names")}
+    kept = {name: value for name, value in parameters.items() if name not in ("weighted", "names", "ids")}
     for prefix in ("", "embedding_"):
         kept.pop(prefix + ("metric" if kept.get(f"{prefix}metric") in ("minkowski", None) else "p"), None)
     return {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 from dhub.results import text
@@ -50,6 +50,10 @@ class NeighborGraph(Result):
         if include_self and self.self_join:
             indices, distances = with_self(indices, distances)
         return as_csr(indices, distances, self.n_corpus)
+
+    def _ids(self) -> np.ndarray | None:
+        """The corpus's. An audit keeps them once, for all its parts."""
+        return replace(self._stored, prefix="").whole("ids")
 
     def _lists(self) -> tuple[np.ndarray, np.ndarray]:
         indices, distances = self._stored.whole("indices"), self._stored.whole("distances")
