@@ -165,7 +165,8 @@ def _how_read(given: Input) -> dict[str, Any]:
     options = {name: redact(value) for name, value in named.items() if isinstance(value, str | os.PathLike)}
     options |= {name: value for name, value in asdict(given.options).items() if value not in (None, ())}
     stored = isinstance(given.data, str | os.PathLike)
-    return {"options": options, "path": redact(given.data) if stored else None}
+    in_memory = [name for name, value in named.items() if value is not None and name not in options]
+    return {"options": options, "in_memory": in_memory, "path": redact(given.data) if stored else None}
 
 
 def _stamps(job: Job) -> list[Any] | None:

@@ -36,7 +36,8 @@ class Remedies(Tabulated):
     def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
         inputs = {role: each for role, each in stored.manifest["inputs"].items() if role in ("X", "queries")}
         for role, each in inputs.items():
-            inputs[role] = each | {"options": {k: v for k, v in each["options"].items() if k != "query_labels"}}
+            options = {key: value for key, value in each["options"].items() if key != "query_labels"}
+            inputs[role] = each | {"options": options, "in_memory": []}
         order = {key: stored.manifest["parameters"][key] for key in ("ties", "seed")}
         applied = summary["arguments"] and command("knn", summary["arguments"] | order, inputs)
         applied = applied and applied + " --out neighbors.zarr" * applied.startswith("dhub ")

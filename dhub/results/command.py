@@ -16,6 +16,7 @@ _DEFAULTS = {
     "by": "antihubs",
 }
 _DEFAULTS |= {"metric": "euclidean", "ps": [step / 4 for step in range(1, 17)]}
+_VECTORS = ("labels", "query_labels", "ids", "weights")
 
 
 def _essential(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,12 +49,15 @@ def command(kind: str, parameters: Mapping[str, Any], inputs: Mapping[str, Mappi
     name, options = kind.removesuffix("s") if kind == "distortions" else kind, _essential(parameters)
     positional = [role for role in inputs if role[0] in "XY" or role == "graph"]
     named = [role for role in inputs if role not in positional]
-    if kind == "hubness" or any(each["path"] is None for each in inputs.values()):
+    if kind == "hubness" or any(each["path"] is None or each.get("in_memory") for each in inputs.values()):
         arguments = positional if kind != "distortions" else ["X", f"[{', '.join(positional[1:])}]"]
-        options |= {role: "given" for role in ("labels", "query_labels") if role in options}
-        keywords = [f"{key}={key if value == 'given' else repr(value)}" for key, value in options.items()]
-        keywords += [f"{role}={role}" for role in named]
-        return f"dhub.{name}({', '.join([*arguments, *keywords])})"
+        keywords = {key: key if key in _VECTORS else repr(value) for key, value in options.items()}
+        keywords |= {role: role for role in named}
+        # In Python, knn takes neither labels nor ids.
+        for each in inputs.values() if kind != "knn" else ():
+            keywords |= {key: repr(value) for key, value in each["options"].items() if key in _VECTORS}
+            keywords |= {key: key for key in each.get("in_memory", ())}
+        return f"dhub.{name}({', '.join([*arguments, *map('='.join, keywords.items())])})"
     for role, each in inputs.items():
         other = "embedding" if role[0] == "Y" else role
         own = {
