@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -26,7 +27,7 @@ def _essential(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in kept.items()
-        if value is not None and value is not False and value != _DEFAULTS.get(name)
+        if value is not None and (value is not False or name == "self_join") and value != _DEFAULTS.get(name)
     }
 
 
@@ -45,13 +46,19 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return "float('inf')" if value == math.inf else repr(value)
+
+
 def command(kind: str, parameters: Mapping[str, Any], inputs: Mapping[str, Mapping[str, Any]]) -> str:
     name, options = kind.removesuffix("s") if kind == "distortions" else kind, _essential(parameters)
     positional = [role for role in inputs if role[0] in "XY" or role == "graph"]
     named = [role for role in inputs if role not in positional]
     if kind == "hubness" or any(each["path"] is None or each.get("in_memory") for each in inputs.values()):
         arguments = positional if kind != "distortions" else ["X", f"[{', '.join(positional[1:])}]"]
-        keywords = {key: key if key in _VECTORS else repr(value) for key, value in options.items()}
+        keywords = {key: key if key in _VECTORS else _literal(value) for key, value in options.items()}
         keywords |= {role: role for role in named}
         # In Python, knn takes neither labels nor ids.
         for each in inputs.values() if kind != "knn" else ():
