@@ -69,7 +69,9 @@ class Distortion(Result, PerPoint):
         return self._array("point_sigma")
 
     def _point_columns(self) -> tuple[int, dict[str, Column]]:
-        return self.n, stored_columns(self._stored, sigma="point_sigma")
+        # Points of weight 0 have a row too, though `n` does not count them.
+        sigmas = self._stored.array("point_sigma")
+        return sigmas.shape[0] if sigmas else self.n, stored_columns(self._stored, sigma="point_sigma")
 
     def _shown(self, key: str) -> str:
         interval = getattr(self, f"{key}_interval", None)
@@ -121,7 +123,7 @@ class DistortionTable(Result, PerPoint):
     def _point_columns(self) -> tuple[int, dict[str, Column]]:
         parts = {name: each._point_columns()[1] for name, each in self.embeddings.items()}
         columns = {f"{key}_{name}": column for name, part in parts.items() for key, column in part.items()}
-        return self[self.ranking[0]].n, columns
+        return self[self.ranking[0]]._point_columns()[0], columns
 
     def _measured(self) -> list[str]:
         return [key for key in MEASURES if any(getattr(each, key) is not None for each in self.embeddings.values())]
