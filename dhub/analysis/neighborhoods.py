@@ -32,7 +32,8 @@ def _listed_block(space: Space, source: Source, graph: Graph, most: int, block: 
 def _listed(session: Session, graph: Graph, space: Space, data: Data) -> Table:
     """The distances in `space` from each point to its neighbours in `graph`, and to itself."""
     name = stage_name("listed", graph.table.names[0], graph.plane, data.role)
-    most = space.panel_rows(session.resources, session.resources.task_bytes * 0.6, 64 * (graph.k + 1))
+    available = space.overhead + 0.6 * (session.resources.task_bytes - space.overhead)
+    most = space.panel_rows(session.resources, available, 64 * (graph.k + 1))
     compute = partial(_listed_block, space, data.source, graph, most)
     return session.table(name, "Distances to neighbours", plan.Blocks(data.n, graph.table.step), compute)
 
