@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from dhub.engine.job import Input
 from dhub.errors import InputError
 from dhub.kernels.lists import TIE_RULES
@@ -46,10 +48,12 @@ def one_of(name: str, value: Any, allowed: Iterable[str]) -> str:
     return plain
 
 
+def one_or_many(values: Any) -> list[Any]:
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
 def several_of(name: str, values: Any, allowed: Iterable[str]) -> list[str]:
-    return list(
-        dict.fromkeys(one_of(name, value, allowed) for value in ([values] if isinstance(values, str) else values))
-    )
+    return list(dict.fromkeys(one_of(name, value, allowed) for value in one_or_many(values)))
 
 
 def tie_parameters(ties: Any, seed: Any) -> dict[str, Any]:

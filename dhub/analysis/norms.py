@@ -27,7 +27,7 @@ _MOST_PS = 256
 
 
 def norms_of(ps: Any) -> list[Metric]:
-    values = DEFAULT_PS if ps is None else np.ravel(np.array(ps, object)).tolist()
+    values = DEFAULT_PS if ps is None else np.ravel(np.array(arguments.one_or_many(ps), object)).tolist()
     if not 1 <= len(values) <= _MOST_PS or None in values:
         raise InputError(f"ps must hold 1 to {_MOST_PS} numbers, not {ps!r}.")
     return sorted({resolve(None, p) for p in values}, key=lambda metric: metric.p or 0)
