@@ -158,7 +158,10 @@ def hubness_job(
     ids: np.ndarray | None,
 ) -> Job:
     """`ids` are the corpus's, where the graph came with them."""
+    unordered = False
     if hasattr(graph, "tocsr"):
+        values = graph.tocsr().data
+        unordered = bool((values == values[:1]).all())
         graph, n_corpus = _sparse_to_lists(graph), graph.shape[1] if n_corpus is None else n_corpus
     k = None if k is None else whole_number("k", k)
     n_corpus = None if n_corpus is None else whole_number("n_corpus", n_corpus, most=MAX_ROWS)
@@ -181,6 +184,11 @@ def hubness_job(
         longest = source.shape[1] - drop_own
         if not 1 <= (k or longest) <= longest:
             raise InputError(f"k={k or 1} exceeds the {longest} neighbours that each list holds.")
+        if unordered and k not in (None, longest):
+            raise InputError(
+                f"All values of this sparse graph are equal, so it does not tell which k={k} of {longest} neighbours "
+                "are nearest. Pass a graph of distances, or leave k out."
+            )
         classes = None
         if labels is not None:
             if not joined and query_labels is None:
