@@ -131,6 +131,8 @@ def _shape_of_graph(session: Session, source: Source, n: int | None, self_join: 
     """The corpus's size, whether the graph is a self-join, and whether rows hold their own index."""
     parts, rows = tally.over_rows(session, source, partial(_inspect, source)), source.shape[0]
     (largest, row, _), own = max(parts), sum(part[2] for part in parts)
+    if largest < 0:
+        raise InputError(f"All {rows:,} lists of the graph are empty.")
     if largest >= (n or rows):
         limit = f"the corpus has {n:,} points" if n else f"there are {rows:,} rows. Give the corpus's size as n_corpus"
         raise InputError(f"Row {row} of the graph holds the index {largest}, but {limit}.")
@@ -168,6 +170,8 @@ def hubness_job(
     hub_size = positive_number("hub_size", hub_size)
     if query_labels is not None and labels is None:
         raise InputError("query_labels needs the corpus's labels too.")
+    if query_labels is not None and self_join:
+        raise InputError("query_labels needs separate queries, and this graph is a self-join.")
     given = {"labels": labels, "query_labels": query_labels}
     vectors = {name: read_vector(value, name) for name, value in given.items() if value is not None}
 
