@@ -132,6 +132,8 @@ class _Audit:
         return graph, Part(summary | estimate | {"chance": {"skewness": chance}})
 
     def _estimate(self, graphs: Graphs, part: Part) -> Graph:
+        if graphs.corpus.labels is not None:
+            graphs.session.warn("The labels go unused, because a sample estimates neither accuracy nor bad hubness.")
         graph, found = self._sampled_hubness(graphs, self.metric)
         part.include("hubness", found)
         part.summary["tie_share"] = tally.ties(graphs.session, graph)[0]
