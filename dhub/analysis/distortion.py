@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -192,6 +194,17 @@ def _from_ratios(
     return [_from_all_pairs(request, session, table, at, wanted[at], weights, name) for at, name in enumerate(names)]
 
 
+def _check_range(data: Data, metric: Metric) -> None:
+    """An infinite distance in X would pass for a ratio of 0, and in either space for a tie in rank."""
+    if metric.p and data.magnitude:
+        bits = 1 + math.log2(data.magnitude) + math.log2(data.source.shape[1]) / metric.p
+        if bits >= sys.float_info.max_exp:
+            raise InputError(
+                f"With values up to {data.magnitude:.3g} and p={metric.p:g}, the distances of {data.source.name} "
+                "can overflow float64. Rescale the data, or use a larger p."
+            )
+
+
 def measure(request: Request, original: Graphs, embedded: Sequence[Graphs], weights: np.ndarray | None) -> list[Part]:
     """`weights` must be positive. The ratios of all embeddings come from one pass over X's distances."""
     session, (metric, embedding_metric), k = (
@@ -200,6 +213,7 @@ def measure(request: Request, original: Graphs, embedded: Sequence[Graphs], weig
         request.k,
     )
     for graphs, own in [(original, metric), *((graphs, embedding_metric) for graphs in embedded)]:
+        _check_range(graphs.corpus, own)
         if own.name == "precomputed":
             check_distance_matrix(session, graphs.corpus, graphs.corpus, "Distortion")
     sweeps = set(request.measures) - {"k_local", *_BY_RANK}
