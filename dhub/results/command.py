@@ -60,10 +60,14 @@ def command(kind: str, parameters: Mapping[str, Any], inputs: Mapping[str, Mappi
         arguments = positional if kind != "distortions" else ["X", f"[{', '.join(positional[1:])}]"]
         keywords = {key: key if key in _VECTORS else _literal(value) for key, value in options.items()}
         keywords |= {role: role for role in named}
-        # In Python, knn takes neither labels nor ids.
-        for each in inputs.values() if kind != "knn" else ():
-            keywords |= {key: repr(value) for key, value in each["options"].items() if key in _VECTORS}
-            keywords |= {key: key for key in each.get("in_memory", ())}
+        for role, each in inputs.items():
+            vectors = {key: value for key, value in each["options"].items() if key in _VECTORS}
+            if kind != "knn":
+                keywords |= {key: repr(value) for key, value in vectors.items()}
+                keywords |= {key: key for key in each.get("in_memory", ())}
+            elif role == "X" and (columns := [value for value in vectors.values() if value in each["left_out"]]):
+                # In Python, knn takes neither labels nor ids, and would count their columns as features.
+                arguments = [f"X.drop(columns={columns})"]
         return f"dhub.{name}({', '.join([*arguments, *map('='.join, keywords.items())])})"
     for role, each in inputs.items():
         other = "embedding" if role[0] == "Y" else role
