@@ -131,6 +131,8 @@ def _shape_of_graph(session: Session, source: Source, n: int | None, self_join: 
     """The corpus's size, whether the graph is a self-join, and whether rows hold their own index."""
     parts, rows = tally.over_rows(session, source, partial(_inspect, source)), source.shape[0]
     (largest, row, _), own = max(parts), sum(part[2] for part in parts)
+    if largest < 0:
+        raise InputError(f"All {rows:,} lists of the graph are empty.")
     if largest >= (n or rows):
         limit = f"the corpus has {n:,} points" if n else f"there are {rows:,} rows. Give the corpus's size as n_corpus"
         raise InputError(f"Row {row} of the graph holds the index {largest}, but {limit}.")
@@ -148,15 +150,28 @@ def _shape_of_graph(session: Session, source: Source, n: int | None, self_join: 
 
 
 def hubness_job(
-    graph: Any, k: Any, labels: Any, query_labels: Any, hub_size: Any, n_corpus: Any, self_join: bool | None
+    graph: Any,
+    k: Any,
+    labels: Any,
+    query_labels: Any,
+    hub_size: Any,
+    n_corpus: Any,
+    self_join: bool | None,
+    ids: np.ndarray | None,
 ) -> Job:
+    """`ids` are the corpus's, where the graph came with them."""
+    unordered = False
     if hasattr(graph, "tocsr"):
+        values = graph.tocsr().data
+        unordered = bool((values == values[:1]).all())
         graph, n_corpus = _sparse_to_lists(graph), graph.shape[1] if n_corpus is None else n_corpus
     k = None if k is None else whole_number("k", k)
     n_corpus = None if n_corpus is None else whole_number("n_corpus", n_corpus, most=MAX_ROWS)
     hub_size = positive_number("hub_size", hub_size)
     if query_labels is not None and labels is None:
         raise InputError("query_labels needs the corpus's labels too.")
+    if query_labels is not None and self_join:
+        raise InputError("query_labels needs separate queries, and this graph is a self-join.")
     given = {"labels": labels, "query_labels": query_labels}
     vectors = {name: read_vector(value, name) for name, value in given.items() if value is not None}
 
@@ -173,6 +188,11 @@ def hubness_job(
         longest = source.shape[1] - drop_own
         if not 1 <= (k or longest) <= longest:
             raise InputError(f"k={k or 1} exceeds the {longest} neighbours that each list holds.")
+        if unordered and k not in (None, longest):
+            raise InputError(
+                f"All values of this sparse graph are equal, so it does not tell which k={k} of {longest} neighbours "
+                "are nearest. Pass a graph of distances, or leave k out."
+            )
         classes = None
         if labels is not None:
             if not joined and query_labels is None:
@@ -182,8 +202,9 @@ def hubness_job(
                 if len(values) != count:
                     raise InputError(f"There are {len(values):,} {name} for {count:,} rows.")
             classes = tally.Classes.of(session, theirs, mine)
-        return describe(session, _ForeignLists(source, k or longest, drop_own), n, joined, classes, hub_size=hub_size)
+        lists = _ForeignLists(source, k or longest, drop_own)
+        return describe(session, lists, n, joined, classes, (ids, ids if joined else None), hub_size).with_ids(ids)
 
     parameters = {"k": k, "hub_size": hub_size, "n_corpus": n_corpus, "self_join": self_join}
-    parameters |= {name: vector_digest(vectors.get(name)) for name in given}
+    parameters |= {name: vector_digest(vectors.get(name)) for name in given} | {"ids": vector_digest(ids)}
     return Job("hubness", parameters, {"graph": as_input(graph)}, check, compute)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -16,16 +17,17 @@ _DEFAULTS = {
     "by": "antihubs",
 }
 _DEFAULTS |= {"metric": "euclidean", "ps": [step / 4 for step in range(1, 17)]}
+_VECTORS = ("labels", "query_labels", "ids", "weights")
 
 
 def _essential(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in parameters.items() if name not in ("weighted", "names")}
+    kept = {name: value for name, value in parameters.items() if name not in ("weighted", "names", "ids")}
     for prefix in ("", "embedding_"):
         kept.pop(prefix + ("metric" if kept.get(f"{prefix}metric") in ("minkowski", None) else "p"), None)
     return {
         name: value
         for name, value in kept.items()
-        if value is not None and value is not False and value != _DEFAULTS.get(name)
+        if value is not None and (value is not False or name == "self_join") and value != _DEFAULTS.get(name)
     }
 
 
@@ -44,16 +46,29 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return "float('inf')" if value == math.inf else repr(value)
+
+
 def command(kind: str, parameters: Mapping[str, Any], inputs: Mapping[str, Mapping[str, Any]]) -> str:
     name, options = kind.removesuffix("s") if kind == "distortions" else kind, _essential(parameters)
     positional = [role for role in inputs if role[0] in "XY" or role == "graph"]
     named = [role for role in inputs if role not in positional]
-    if kind == "hubness" or any(each["path"] is None for each in inputs.values()):
+    if kind == "hubness" or any(each["path"] is None or each.get("in_memory") for each in inputs.values()):
         arguments = positional if kind != "distortions" else ["X", f"[{', '.join(positional[1:])}]"]
-        options |= {role: "given" for role in ("labels", "query_labels") if role in options}
-        keywords = [f"{key}={key if value == 'given' else repr(value)}" for key, value in options.items()]
-        keywords += [f"{role}={role}" for role in named]
-        return f"dhub.{name}({', '.join([*arguments, *keywords])})"
+        keywords = {key: key if key in _VECTORS else _literal(value) for key, value in options.items()}
+        keywords |= {role: role for role in named}
+        for role, each in inputs.items():
+            vectors = {key: value for key, value in each["options"].items() if key in _VECTORS}
+            if kind != "knn":
+                keywords |= {key: repr(value) for key, value in vectors.items()}
+                keywords |= {key: key for key in each.get("in_memory", ())}
+            elif role == "X" and (columns := [value for value in vectors.values() if value in each["left_out"]]):
+                # In Python, knn takes neither labels nor ids, and would count their columns as features.
+                arguments = [f"X.drop(columns={columns})"]
+        return f"dhub.{name}({', '.join([*arguments, *map('='.join, keywords.items())])})"
     for role, each in inputs.items():
         other = "embedding" if role[0] == "Y" else role
         own = {
