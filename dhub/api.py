@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from dhub.analysis import pairwise
 from dhub.analysis.audit import audit_job
 from dhub.analysis.comparison import compare_job
-from dhub.analysis.distortion import distortion_job
+from dhub.analysis.embeddings import distortion_job
 from dhub.analysis.hubness import hubness_job
 from dhub.analysis.neighbors import knn_job
 from dhub.analysis.norms import select_p_job
-from dhub.engine.job import Job, Location, Settings, execute
+from dhub.engine.execution import execute
+from dhub.engine.job import Job, Location, Settings
 from dhub.engine.tasks import with_retries
 from dhub.errors import InputError
 from dhub.results import (

@@ -1,21 +1,20 @@
-"""Distortion of one or several embeddings of the same points."""
+"""Distortion of embeddings of the same points: which measures are wanted, and the passes that give them."""
 
 from __future__ import annotations
 
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dhub.analysis import arguments, neighborhoods, ratio_measures, ratios
-from dhub.analysis.arguments import MAX_ROWS, as_input, positive_number, whole_number
+from dhub.analysis.arguments import MAX_ROWS, positive_number, whole_number
 from dhub.analysis.given import check_distance_matrix
 from dhub.analysis.graphs import Graphs
 from dhub.analysis.hubness import id_of
-from dhub.engine.job import Input, Job
 from dhub.engine.plan import Blocks
 from dhub.engine.session import Session
 from dhub.engine.survey import Data
@@ -27,13 +26,12 @@ from dhub.stats.sampling import estimate_sigma
 from dhub.storage.blobs import Table
 from dhub.storage.inputs import Dataset
 from dhub.storage.results import Part
-from dhub.storage.subset import Subset
 
 DEFAULT_K = 5
-_BY_RANK = ("trustworthiness", "continuity")
+BY_RANK = ("trustworthiness", "continuity")
 _SCALARS = ("sigma", "worst_case", "average", "normalized_average", "lq", "epsilon", "k_local", "stress")
-_DETAILS = ("point_sigma", "histogram", "extremes")
-MEASURES = (*_SCALARS, "scale_normalized_stress", *_BY_RANK, *_DETAILS)
+DETAILS = ("point_sigma", "histogram", "extremes")
+MEASURES = (*_SCALARS, "scale_normalized_stress", *BY_RANK, *DETAILS)
 _SAMPLED = ("sigma", "average")
 #: Up to this many pairs the ratios themselves are kept, which makes ε-distortion exact.
 LISTED_PAIRS = 100_000
@@ -72,7 +70,7 @@ class Request:
         if "dot" in (metric.name, embedding_metric.name):
             raise InputError("Distortion needs distances, and dot is not one. Use cosine or euclidean.")
         sample = None if sample is None else whole_number("sample", sample, 2, MAX_ROWS)
-        usual = _SAMPLED if sample else [name for name in MEASURES if name not in _BY_RANK]
+        usual = _SAMPLED if sample else [name for name in MEASURES if name not in BY_RANK]
         asked = usual if measures is None else arguments.several_of("measures", measures, MEASURES)
         if not asked or (sample and not set(asked) <= set(_SAMPLED)):
             raise InputError(
@@ -104,7 +102,7 @@ class Request:
             raise InputError(f"Distortion needs at least 2 points, and there are {points}.")
         if self.asks("k_local") and self.k >= n:
             raise InputError(f"k={self.k} must be below the {points}. Lower k, or leave k_local out of measures.")
-        if self.asks(*_BY_RANK) and self.k >= n / 2:
+        if self.asks(*BY_RANK) and self.k >= n / 2:
             raise InputError(f"Trustworthiness and continuity need k < n/2, and k={self.k} with {points}.")
 
     def wanted(self, pivot: float, canonical: bool, n: int) -> Wanted:
@@ -216,7 +214,7 @@ def measure(request: Request, original: Graphs, embedded: Sequence[Graphs], weig
         _check_range(graphs.corpus, own)
         if own.name == "precomputed":
             check_distance_matrix(session, graphs.corpus, graphs.corpus, "Distortion")
-    sweeps = set(request.measures) - {"k_local", *_BY_RANK}
+    sweeps = set(request.measures) - {"k_local", *BY_RANK}
     parts = _from_ratios(request, original, embedded, weights) if sweeps else [Part({}) for _ in embedded]
     for part, graphs in zip(parts, embedded, strict=True):
         image = graphs.space(embedding_metric), graphs.corpus
@@ -238,110 +236,3 @@ def _name_points(part: Part, ids: np.ndarray | None) -> None:
     if isinstance(sigmas := part.arrays.get("point_sigma"), np.ndarray):
         worst = np.argsort(-sigmas, kind="stable")[:_WORST_POINTS].tolist()
         part.summary["worst_points"] = [{"row": row, "id": id_of(ids, row), "sigma": sigmas[row]} for row in worst]
-
-
-def _restore_rows(part: Part, kept: np.ndarray, n: int) -> None:
-    """Number the points as in the input, which had some of weight 0."""
-    for pair in (*part.summary.get("most_stretched", ()), *part.summary.get("most_shrunk", ())):
-        pair["rows"] = kept[pair["rows"]]
-    for point in part.summary.get("worst_points", ()):
-        point["row"] = kept[point["row"]]
-    if "point_sigma" in part.arrays:
-        sigmas = np.full(n, np.nan)
-        sigmas[kept] = part.arrays["point_sigma"]
-        part.arrays["point_sigma"] = sigmas
-
-
-def _only(data: Data, kept: np.ndarray, metric: Metric) -> Data:
-    if len(kept) == data.n:
-        return data
-    source = Subset(data.source, kept, kept if metric.name == "precomputed" else None)
-    return replace(data, source=source, ids=None if data.ids is None else data.ids[kept])
-
-
-def _named(Y: Any) -> dict[str, Any] | None:
-    """Several embeddings by name, or None if Y is one: a list of numbers or of rows is an array."""
-    if isinstance(Y, Mapping):
-        named = {str(name): value for name, value in Y.items()}
-        if not named or len(named) < len(Y):
-            raise InputError("Y must hold at least one embedding, each under a name of its own.")
-        return named
-
-    def is_matrix(item: Any) -> bool:
-        nested = isinstance(item, list | tuple) and len(item) > 0 and isinstance(item[0], list | tuple)
-        return (
-            nested
-            or isinstance(item, str | Input)
-            or hasattr(item, "__fspath__")
-            or len(getattr(item, "shape", ())) == 2
-        )
-
-    if isinstance(Y, list | tuple) and Y and all(map(is_matrix, Y)):
-        return {str(at): item for at, item in enumerate(Y)}
-    return None
-
-
-def distortion_job(
-    X: Any,
-    Y: Any,
-    *,
-    weights: Any,
-    metric: Any,
-    p: Any,
-    embedding_metric: Any,
-    embedding_p: Any,
-    ids: Any,
-    **options: Any,
-) -> Job:
-    base, named = resolve(metric, p), _named(Y)
-    request = Request.of(base, embedding_metric_of(base, embedding_metric, embedding_p), **options)
-    embeddings = {"Y": Y} if named is None else {f"Y{at}": value for at, value in enumerate(named.values())}
-
-    def check(datasets: Mapping[str, Dataset]) -> None:
-        shown = ["Y"] if named is None else [f"embedding {name}" for name in named]
-        given = {name: datasets[role] for name, role in zip(shown, embeddings, strict=True)}
-        request.check(datasets["X"], given, None if weights is None else datasets["X"].labels)
-
-    def compute(session: Session, data: Mapping[str, Data]) -> Part:
-        original, given = data["X"], None if weights is None else np.asarray(data["X"].labels, np.float64)
-        kept = np.arange(0) if given is None else np.flatnonzero(given)
-        spaces = [(original, base), *((data[role], request.embedding_metric) for role in embeddings)]
-        graphs = [
-            Graphs(session, {"X": each if given is None else _only(each, kept, own)}, request.k) for each, own in spaces
-        ]
-        parts = measure(request, graphs[0], graphs[1:], None if given is None else given[kept] / given.max())
-        for part in parts if given is not None else ():
-            _restore_rows(part, kept, original.n)
-        return (parts[0] if named is None else _ranked(request, list(named), parts)).with_ids(original.ids)
-
-    parameters = {
-        **base.to_dict(),
-        **{f"embedding_{key}": value for key, value in request.embedding_metric.to_dict().items()},
-    }
-    parameters |= {key: getattr(request, key) for key in ("measures", "q", "epsilon", "k", "sample", "seed")}
-    parameters |= {"weighted": weights is not None, "names": named and list(named)}
-    inputs = {
-        "X": as_input(X, weights, ids, "weights"),
-        **{role: as_input(value) for role, value in embeddings.items()},
-    }
-    return Job("distortion" if named is None else "distortions", parameters, inputs, check, compute)
-
-
-def _ranked(request: Request, names: list[str], parts: list[Part]) -> Part:
-    """Best first, by σ if it was asked for, else by the first measure that is a number."""
-    by = next((name for name in ("sigma", *request.measures) if request.asks(name) and name not in _DETAILS), None)
-
-    def loss(at: int) -> float:
-        value = parts[at].summary.get(str(by))
-        return np.inf if value is None else -value if by in _BY_RANK else value
-
-    table = Part(
-        {
-            "ranked_by": by,
-            "names": names,
-            "ranking": [names[at] for at in sorted(range(len(names)), key=loss)],
-        }
-    )
-    for at, part in enumerate(parts):
-        table.include(f"Y{at}", part)
-    return table

@@ -13,7 +13,8 @@ from dhub.analysis import arguments
 from dhub.analysis.arguments import as_input, present, whole_number
 from dhub.analysis.graphs import Graphs
 from dhub.engine import plan
-from dhub.engine.job import Settings, lasting_session
+from dhub.engine.job import Settings
+from dhub.engine.opening import lasting_session
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.engine.survey import Data

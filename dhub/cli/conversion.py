@@ -9,7 +9,7 @@ import click
 from dhub.cli.output import emit
 from dhub.cli.running import read_options
 from dhub.engine import budget
-from dhub.engine.job import describe
+from dhub.engine.opening import describe
 from dhub.engine.progress import clock
 from dhub.engine.tasks import with_retries
 from dhub.storage.inputs import convert, files

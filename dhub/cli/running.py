@@ -9,7 +9,7 @@ from typing import Any
 
 from dhub.analysis.audit import audit_job
 from dhub.analysis.comparison import compare_job
-from dhub.analysis.distortion import distortion_job
+from dhub.analysis.embeddings import distortion_job
 from dhub.analysis.neighbors import knn_job
 from dhub.analysis.norms import select_p_job
 from dhub.cli.clusters import client_for
@@ -19,7 +19,8 @@ from dhub.cli.table import check_table
 from dhub.cli.thresholds import Thresholds
 from dhub.engine.budget import size
 from dhub.engine.estimate import estimate
-from dhub.engine.job import Input, Job, Settings, execute
+from dhub.engine.execution import execute
+from dhub.engine.job import Input, Job, Settings
 from dhub.engine.progress import clock
 from dhub.errors import InputError
 from dhub.results import from_store, text

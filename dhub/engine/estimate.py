@@ -14,7 +14,8 @@ import numpy as np
 
 from dhub.engine import plan
 from dhub.engine.budget import Resources
-from dhub.engine.job import Job, Settings, open_inputs, open_session, survey_inputs
+from dhub.engine.job import Job, Settings
+from dhub.engine.opening import open_inputs, open_session, survey_inputs
 from dhub.engine.session import Session
 from dhub.engine.survey import row_bytes
 from dhub.engine.threads import ThreadRunner

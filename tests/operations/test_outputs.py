@@ -11,8 +11,7 @@ import pytest
 import zarr
 
 import dhub
-from dhub.engine import job as jobs
-from dhub.engine import tasks
+from dhub.engine import execution, tasks
 from dhub.errors import OutputError, StorageError
 from dhub.storage import blobs, locks
 from dhub.storage.inputs import files
@@ -65,7 +64,7 @@ def test_an_edit_during_the_run_is_refused(site, data, out):
 
 def test_a_finished_run_returns_without_workers_or_a_pass(data, out, monkeypatch):
     first = dhub.audit(data, out=out)
-    monkeypatch.delattr(jobs, "open_session")
+    monkeypatch.delattr(execution, "open_session")
     assert dhub.audit(data, out=out).to_dict() == first.to_dict()
 
 

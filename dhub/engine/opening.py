@@ -1,0 +1,113 @@
+"""Open a job's session and its inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from dhub.engine.budget import parse_memory
+from dhub.engine.job import Input, Job, Settings
+from dhub.engine.session import Runner, Session
+from dhub.engine.survey import Data, survey
+from dhub.engine.tasks import explained, with_retries
+from dhub.engine.threads import ThreadRunner
+from dhub.errors import DhubError
+from dhub.storage.blobs import Scratch
+from dhub.storage.inputs import Dataset, open_dataset
+from dhub.storage.inputs.destination import location_of
+
+log = logging.getLogger("dhub")
+
+
+def _runner(settings: Settings) -> Runner:
+    memory, client = None if settings.memory is None else parse_memory(settings.memory), settings.client
+    if client is None and "distributed" in sys.modules:
+        with contextlib.suppress(ValueError):
+            client = sys.modules["distributed"].default_client()
+    if client is None:
+        return ThreadRunner(memory, settings.whole_process)
+    from dhub.engine.cluster import ClusterRunner
+
+    return ClusterRunner(client, memory, settings.whole_process)
+
+
+@contextlib.contextmanager
+def open_session(settings: Settings) -> Iterator[Session]:
+    try:
+        with contextlib.closing(_runner(settings)) as runner:
+            yield Session(runner, settings.progress)
+    except Exception as error:
+        if (clear := explained(error)) is error:
+            raise
+        raise clear from None
+
+
+def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable[[], str]) -> dict[str, Dataset]:
+    datasets: dict[str, Dataset] = {}
+    staged = set()
+
+    def stage(role: str) -> str:
+        staged.add(role)
+        return staging()
+
+    for role, given in inputs.items():
+        if corpus := datasets["X"] if role in ("queries", "reference") else None:
+            given = _read_like(given, corpus)
+        vectors = {"labels": given.labels, "ids": given.ids}
+        where: dict[str, Any] = {
+            "scratch": partial(stage, role),
+            "memory": session.resources.driver_bytes,
+            "shared": session.runner.shared,
+            "corpus": corpus,
+            "task_memory": session.resources.task_bytes,
+        }
+        try:
+            datasets[role] = dataset = with_retries(
+                partial(open_dataset, given.data, options=given.options, **vectors, **where)
+            )
+        except DhubError as error:
+            error.args = (re.sub(r"(?<=[ -])labels\b", given.labels_name, str(error)).replace("--query_", "--query-"),)
+            raise
+        log.info("%s", describe(dataset.summary))
+    # Workers read a staged input from scratch, so they need not see where it came from.
+    session.runner.require(filter(None, (location_of(inputs[role].data) for role in datasets.keys() - staged)))
+    return datasets
+
+
+def _read_like(given: Input, corpus: Dataset) -> Input:
+    """A LIBSVM file does not state its width or first index, and a few queries may not reveal them."""
+    if "first_index" not in corpus.summary or not isinstance(given.data, str | os.PathLike):
+        return given
+    settled = {"features": corpus.source.shape[1], "first_index": corpus.summary["first_index"]}
+    return replace(given, options=replace(given.options, **settled))
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    key = f" [{summary['key']}]" if "key" in summary else ""
+    kind = ("sparse " if summary["sparse"] else "") + summary["dtype"]
+    left_out = f"; left out: {', '.join(map(str, summary['left_out']))}" if summary["left_out"] else ""
+    return f"Read {summary['name']}{key}: {summary['rows']:,} rows × {summary['features']:,} features, {kind}{left_out}"
+
+
+@contextlib.contextmanager
+def lasting_session(
+    inputs: Mapping[str, Input], check: Callable[[Mapping[str, Dataset]], None], settings: Settings
+) -> Iterator[tuple[Session, dict[str, Data], Scratch]]:
+    """For a lazy result: staged input and checkpoints stay for as long as the scratch folder is referenced."""
+    with open_session(settings) as session:
+        folder = Scratch(settings.scratch)
+        session.keep_checkpoints_in(folder.fresh())
+        datasets = open_inputs(inputs, session, folder.fresh)
+        check(datasets)
+        yield session, {role: survey(session, role, each, False) for role, each in datasets.items()}, folder
+
+
+def survey_inputs(job: Job, session: Session, datasets: Mapping[str, Dataset]) -> dict[str, Data]:
+    return {role: survey(session, role, dataset, job.find_copies and role == "X") for role, dataset in datasets.items()}
