@@ -12,7 +12,8 @@ from dhub.engine import budget
 from dhub.engine.opening import describe
 from dhub.engine.progress import clock
 from dhub.engine.tasks import with_retries
-from dhub.storage.inputs import convert, files
+from dhub.storage import files
+from dhub.storage.inputs import convert
 from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.destination import check_replaceable, refuse_overlap
 from dhub.storage.inputs.forecast import forecast

@@ -23,7 +23,7 @@ from distributed import Client, Future, KilledWorker
 from dhub.engine import budget
 from dhub.engine.tasks import Guard, Task, stop_tasks
 from dhub.errors import ClusterError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.locations import is_local
 from dhub.version import __version__
 

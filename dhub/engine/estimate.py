@@ -20,8 +20,8 @@ from dhub.engine.session import Session
 from dhub.engine.survey import row_bytes
 from dhub.engine.threads import ThreadRunner
 from dhub.errors import InputError
-from dhub.storage.blobs import Scratch
 from dhub.storage.inputs import Dataset
+from dhub.storage.scratch import Scratch
 from dhub.storage.subset import Subset
 
 _FIRST_ROWS, _TRIAL_SECONDS = 2048, 1.0

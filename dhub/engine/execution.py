@@ -18,13 +18,13 @@ from dhub.engine.session import Session
 from dhub.engine.survey import Data, survey
 from dhub.engine.tasks import with_retries
 from dhub.errors import InputError, OutputError
-from dhub.storage import blobs, results
-from dhub.storage.blobs import Scratch
-from dhub.storage.inputs import Dataset, files, stamp
+from dhub.storage import files, results
+from dhub.storage.inputs import Dataset, stamp
 from dhub.storage.inputs.destination import location_of, refuse_overlap
 from dhub.storage.locations import absolute, redact
 from dhub.storage.locks import exclusive
 from dhub.storage.results import Manifest, StoredResult
+from dhub.storage.scratch import Scratch
 from dhub.version import __version__
 
 log = logging.getLogger("dhub")
@@ -100,7 +100,7 @@ class _Output:
         old = self.matching(manifest)
         if not (old and manifest["stamps"] and old["stamps"] == manifest["stamps"]):
             return None
-        return None if results.CHECKPOINTS in with_retries(partial(blobs.entries, self.url)) else self.intact(old)
+        return None if results.CHECKPOINTS in with_retries(partial(files.entries, self.url)) else self.intact(old)
 
     def _refuse(self, reason: str) -> None:
         if not self._overwrite:
@@ -144,7 +144,7 @@ def execute(job: Job, settings: Settings) -> StoredResult:
             with_retries(confirm)
             old = output.matching(manifest)
             if stored := output.intact(old):
-                with_retries(partial(blobs.remove, checkpoints))
+                with_retries(partial(files.remove, checkpoints))
                 return stored
             if old is None or old["complete"]:
                 with_retries(partial(results.start_afresh, url, manifest))
@@ -159,7 +159,7 @@ def execute(job: Job, settings: Settings) -> StoredResult:
             _refuse_edited(session, datasets, data, checkpoints)
         manifest |= {"warnings": session.warnings, "seconds": round(time.monotonic() - began, 3)}
         manifest = with_retries(partial(results.publish, url, manifest, part))
-        with_retries(partial(blobs.remove, checkpoints))
+        with_retries(partial(files.remove, checkpoints))
         return StoredResult(url, manifest, owner)
 
 
@@ -169,7 +169,7 @@ def _refuse_edited(
     """An input's files were touched during the run. If its values changed too, checkpoints mix old and new."""
     for role, dataset in datasets.items():
         if survey(session, role, dataset, False).digest != data[role].digest:
-            with_retries(partial(blobs.remove, checkpoints))
+            with_retries(partial(files.remove, checkpoints))
             raise InputError(f"{dataset.source.name} changed during the run. Run it again once the data is final.")
 
 

@@ -19,9 +19,9 @@ from dhub.engine.survey import Data, survey
 from dhub.engine.tasks import explained, with_retries
 from dhub.engine.threads import ThreadRunner
 from dhub.errors import DhubError
-from dhub.storage.blobs import Scratch
 from dhub.storage.inputs import Dataset, open_dataset
 from dhub.storage.inputs.destination import location_of
+from dhub.storage.scratch import Scratch
 
 log = logging.getLogger("dhub")
 

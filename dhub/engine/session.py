@@ -16,7 +16,8 @@ from dhub.engine.plan import Blocks, Grid, Pass
 from dhub.engine.progress import Progress
 from dhub.engine.tasks import Task, with_retries
 from dhub.errors import DhubWarning
-from dhub.storage.blobs import Arrays, Blobs, Table, entries
+from dhub.storage.blobs import Arrays, Blobs, Table
+from dhub.storage.files import entries
 
 
 class Runner(Protocol):

@@ -1,15 +1,10 @@
 """A result as one self-contained HTML page. Importing this needs the `report` extra."""
 
-from dhub.errors import MissingExtraError
+from dhub.extras import require
 
-try:
-    import jinja2  # noqa: F401
-    import matplotlib  # noqa: F401
-except ImportError as error:
-    raise MissingExtraError(
-        'A report needs matplotlib and jinja2. In the dhub checkout, run: pip install ".[report]"'
-    ) from error
+require("jinja2", "report", "A report")
+require("matplotlib", "report", "A report")
 
-from dhub.report.page import is_report, render
+from dhub.report.page import is_report, render  # noqa: E402
 
 __all__ = ["is_report", "render"]

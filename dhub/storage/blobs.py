@@ -5,11 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
-import os
-import tempfile
 import tokenize
-import uuid
-import weakref
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,84 +15,13 @@ from typing import IO
 import numpy as np
 
 from dhub.errors import StorageError
-from dhub.storage.inputs import files
-from dhub.storage.locations import absolute, is_local, redact
+from dhub.storage import files
+from dhub.storage.locations import is_local, redact
 from dhub.storage.source import Source
 
 Arrays = dict[str, np.ndarray]
 _SMALL_BYTES = 2**22
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, ValueError, RuntimeError, SyntaxError)
-
-
-def write_whole(url: str, content: bytes | memoryview, durable: bool = True) -> None:
-    """A reader sees the old content or the new, even if this process is killed or, if `durable`, its machine."""
-    fs, path = files.locate(url)
-    if not is_local(url):
-        fs.pipe_file(path, bytes(content))
-        return
-    partial = f"{path}.{uuid.uuid4().hex}.partial"
-    try:
-        with open(partial, "wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(partial, path)
-    except BaseException as error:
-        if isinstance(error, OSError) and error.errno:
-            error.filename = path
-        with contextlib.suppress(OSError):
-            os.remove(partial)
-        raise
-
-
-def remove(url: str) -> None:
-    fs, path = files.locate(url)
-    with contextlib.suppress(FileNotFoundError):
-        fs.rm(path, recursive=True)
-
-
-def entries(url: str) -> set[str]:
-    fs, path = files.locate(url)
-    fs.invalidate_cache()
-    try:
-        return {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)}
-    except FileNotFoundError:
-        return set()
-
-
-class Scratch:
-    """A new folder, removed with the last reference in the process that made it."""
-
-    def __init__(self, parent: str | os.PathLike[str] | None) -> None:
-        parent = absolute(parent or tempfile.gettempdir())
-        self.url = files.child(parent, f"dhub-{uuid.uuid4().hex[:12]}")
-        fs, path = files.locate(self.url)
-        try:
-            if is_local(self.url):
-                os.makedirs(path, mode=0o700)
-            fs.pipe_file(f"{path}/marker", b"")
-        except OSError as error:
-            raise StorageError(f"Cannot write to the scratch folder {redact(parent)}: {error.strerror}.") from error
-        self._finalizer = weakref.finalize(self, _remove_own, self.url, os.getpid())
-
-    def fresh(self) -> str:
-        return files.child(self.url, uuid.uuid4().hex[:12])
-
-    def close(self) -> None:
-        self._finalizer()
-
-    def __getstate__(self) -> dict[str, str]:
-        return {"url": self.url}
-
-    def __deepcopy__(self, memo: object) -> Scratch:
-        return self
-
-
-def _remove_own(url: str, owner: int) -> None:
-    if os.getpid() == owner:
-        with contextlib.suppress(OSError, RuntimeError):
-            remove(url)
 
 
 def _names_checksum(archive: zipfile.ZipFile) -> bytes:
@@ -137,7 +62,7 @@ class Blobs:
                 with archive.open(key, "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
             archive.comment = _names_checksum(archive)
-        write_whole(files.child(self.url, name), buffer.getbuffer(), self.durable)
+        files.write_whole(files.child(self.url, name), buffer.getbuffer(), self.durable)
 
     def load(self, name: str, prefix: str = "") -> Arrays:
         """The arrays whose names start with `prefix`, without it."""

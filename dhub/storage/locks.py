@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Callable, Iterator
 
 from dhub.errors import OutputError, StorageError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.locations import is_local, redact
 
 LOCK_NAME = ".lock"

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError, NotFoundError, OutputError
-from dhub.storage import blobs
-from dhub.storage.inputs import files
-from dhub.storage.inputs.chunks import ChunkedArray, ChunkWriter
+from dhub.storage import files
+from dhub.storage.chunks import ChunkedArray, ChunkWriter
 from dhub.storage.locations import is_local, redact
 from dhub.storage.locks import LOCK_NAME
 from dhub.storage.source import Source
@@ -68,7 +67,7 @@ def _write_group(url: str, attributes: Mapping[str, Any]) -> None:
     if is_local(url):
         fs.makedirs(path, exist_ok=True)
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    blobs.write_whole(files.child(url, "zarr.json"), json.dumps(group, allow_nan=False).encode())
+    files.write_whole(files.child(url, "zarr.json"), json.dumps(group, allow_nan=False).encode())
 
 
 def write_manifest(url: str, manifest: Manifest) -> None:
@@ -111,7 +110,7 @@ def check_output(url: str, overwrite: bool) -> Manifest | None:
     if fs.isfile(path):
         raise OutputError(f"{redact(url)} is a file, which dhub does not replace. Choose another output.")
     # A run killed while it wrote its manifest leaves a partial one.
-    found = {name for name in blobs.entries(url) if not (name.startswith("zarr.json.") and name.endswith(".partial"))}
+    found = {name for name in files.entries(url) if not (name.startswith("zarr.json.") and name.endswith(".partial"))}
     if found <= {LOCK_NAME, ".DS_Store"}:
         return None
     try:
@@ -128,15 +127,15 @@ def check_output(url: str, overwrite: bool) -> Manifest | None:
 
 def start_afresh(url: str, manifest: Manifest) -> None:
     """Removes only what dhub wrote, so a report saved inside the store stays."""
-    blobs.remove(files.child(url, CHECKPOINTS))
+    files.remove(files.child(url, CHECKPOINTS))
     write_manifest(url, manifest | {"complete": False})
-    blobs.remove(files.child(url, ARRAYS))
+    files.remove(files.child(url, ARRAYS))
 
 
 def publish(url: str, manifest: Manifest, part: Part) -> Manifest:
     """Write the arrays, then the manifest that makes the store readable."""
     folder, arrays = files.child(url, ARRAYS), dict(part.arrays)
-    blobs.remove(folder)
+    files.remove(folder)
     _write_group(folder, {})
     for name, array in part.arrays.items():
         if array.dtype == object and isinstance(array, np.ndarray):

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from dhub.errors import DhubError, InputError, NotFoundError, OutputError, StorageError
-from dhub.storage.inputs import files
-from dhub.storage.inputs.checks import require
+from dhub.extras import require
+from dhub.storage import files
 from dhub.storage.locations import absolute, is_local, redact
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FORMULA_START = re.compile(r"""^(?=[\t\r\n])|(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-
 
 
 def _arrow(module: str = "pyarrow") -> Any:
-    return require(module, "parquet", "Parquet files")
+    return require(module, "parquet", "A Parquet file")
 
 
 def _is_parquet(url: str) -> bool:

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 import zarr
 
 from dhub.errors import InputError, OutputError
-from dhub.storage.inputs import ArraySource, chunks, convert, load
+from dhub.storage import chunks
+from dhub.storage.inputs import ArraySource, convert, load
 from tests.inputs.conftest import values
 
 X = np.random.default_rng(0).normal(size=(500, 12)).astype(np.float32)

@@ -13,8 +13,7 @@ import zarr
 import dhub
 from dhub.engine import execution, tasks
 from dhub.errors import OutputError, StorageError
-from dhub.storage import blobs, locks
-from dhub.storage.inputs import files
+from dhub.storage import blobs, files, locks
 
 
 @pytest.fixture
@@ -140,7 +139,7 @@ def test_transient_errors_are_retried_and_lasting_ones_named(data, out, monkeypa
         return flaky
 
     monkeypatch.setattr(tasks, "FIRST_WAIT_SECONDS", 0)
-    monkeypatch.setattr(blobs, "write_whole", fail_once(blobs.write_whole))
+    monkeypatch.setattr(files, "write_whole", fail_once(files.write_whole))
     monkeypatch.setattr(files, "read_into", fail_once(files.read_into))
     assert (dhub.knn(data, out=out).indices.compute() == expected).all()
     assert len(failed) > 5

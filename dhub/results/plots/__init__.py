@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from dhub.errors import MissingExtraError
+from dhub.extras import require
 
-try:
-    import matplotlib  # noqa: F401
-except ImportError as error:
-    raise MissingExtraError('Plots need matplotlib. In the dhub checkout, run: pip install ".[report]"') from error
+require("matplotlib", "report", "A plot")
 
-from dhub.results.plots import choices, distortion, graph, hubness
-from dhub.results.plots.panel import Panel, figure
+from dhub.results.plots import choices, distortion, graph, hubness  # noqa: E402
+from dhub.results.plots.panel import Panel, figure  # noqa: E402
 
 if TYPE_CHECKING:
     from dhub.results.audit import Audit

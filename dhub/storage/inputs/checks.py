@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import gzip
-import importlib
 import lzma
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
-from dhub.errors import DhubError, InputError, MissingExtraError
+from dhub.errors import DhubError, InputError
 
 MAX_DENSE_FEATURES = 2**20
 MAX_SPARSE_FEATURES = 2**24
@@ -83,20 +81,6 @@ def decoding(place: str, *also: type[Exception]) -> Iterator[None]:
 
 def rows_of(name: str, start: int, stop: int) -> str:
     return f"{name}, in rows {start:,} to {stop - 1:,},"
-
-
-def require(module: str, extra: str, purpose: str) -> Any:
-    """Import an optional library, or say how to get it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise missing_extra(module, extra, purpose) from error
-
-
-def missing_extra(module: str, extra: str, purpose: str) -> MissingExtraError:
-    return MissingExtraError(
-        f'Reading {purpose} needs {module.split(".")[0]}. In the dhub checkout, run: pip install ".[{extra}]"'
-    )
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dhub.errors import DhubWarning, InputError, NotFoundError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.destination import location_of, replacing, writing
@@ -23,6 +23,7 @@ from dhub.storage.inputs.store import StoreSource, StoreWriter
 from dhub.storage.inputs.stored import read_stored
 from dhub.storage.inputs.vectors import read_vector
 from dhub.storage.locations import absolute, redact
+from dhub.storage.scratch import Scratch
 from dhub.storage.source import Source
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ def load(source: Any, *, key: str | None = None, **read_options: Any) -> da.Arra
     `key` chooses among several arrays; the other keywords are the fields of `ReadOptions`. A format without
     random access is converted to a temporary store, which lasts as long as the array and its derivatives.
     """
-    from dhub.storage.inputs.lazy import Origin, TemporaryFolder, as_dask
+    from dhub.storage.inputs.lazy import Origin, as_dask
 
     known = [field.name for field in fields(ReadOptions)]
     if unknown := sorted(set(read_options) - set(known)):
@@ -125,9 +126,9 @@ def load(source: Any, *, key: str | None = None, **read_options: Any) -> da.Arra
     if isinstance(rows, Source):
         vectors = opened.vectors(rows.shape[0])
     else:
-        stamp_at_load, url, folder = stamp(url), None, TemporaryFolder()
-        vectors = opened.write(folder.path, with_vectors=False)
-        rows = StoreSource(folder.path, opened.name, owner=folder)
+        stamp_at_load, url, folder = stamp(url), None, Scratch(None)
+        vectors = opened.write(store := folder.fresh(), with_vectors=False)
+        rows = StoreSource(store, opened.name, owner=folder)
         rows.shared = False  # other machines have their own temporary folders
     parts = {what: [values] for what, values in vectors.items()}
     whole = replace(opened.contents, rows=rows, columns=[], vectors=parts)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dhub.errors import DhubError, OutputError, StorageError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.memory import is_a, origin_of, stored_array
 from dhub.storage.inputs.store import read_manifest

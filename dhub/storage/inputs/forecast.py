@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.sources import blocks_of, is_sparse
 from dhub.storage.inputs.stored import read_stored

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import tempfile
 import uuid
-import weakref
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,22 +15,6 @@ from dhub.storage.inputs.sources import SlicedSource
 from dhub.storage.source import Source
 
 _BLOCK_BYTES = 2**26
-
-
-class TemporaryFolder:
-    """Removed with the last reference in the process that made it. Pickled copies do not own it."""
-
-    def __init__(self) -> None:
-        self.path = tempfile.mkdtemp(prefix="dhub-load-")
-        weakref.finalize(self, _remove, self.path, os.getpid())
-
-    def __deepcopy__(self, memo: object) -> TemporaryFolder:
-        return self
-
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(path, ignore_errors=True)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import matrix_shape, number_type
 from dhub.storage.inputs.contents import Request
 from dhub.storage.locations import is_local

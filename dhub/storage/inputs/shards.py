@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import EmptyError, listed
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.sources import StackedSource, blocks_of

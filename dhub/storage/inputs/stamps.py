@@ -6,7 +6,7 @@ import hashlib
 import os
 from typing import Any
 
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.memory import is_a, origin_of, stored_array
 from dhub.storage.locations import absolute, is_local, redact
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
+from dhub.storage.chunks import CHUNK_BYTES, ChunkedArray, ChunkWriter
 from dhub.storage.inputs.checks import matrix_shape, number_type, rows_of
-from dhub.storage.inputs.chunks import CHUNK_BYTES, ChunkedArray, ChunkWriter
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.sources import canonical_csr, is_sparse
 from dhub.storage.locations import redact

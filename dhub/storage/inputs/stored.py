@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from dhub.errors import InputError, NotFoundError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.options import FORMATS
 from dhub.storage.locations import redact

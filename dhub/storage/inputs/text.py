@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.cells import is_number
 from dhub.storage.inputs.checks import MAX_LINE_CHARACTERS, EmptyError, decoding
 from dhub.storage.inputs.contents import Request

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError, NotFoundError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.stored import binary_format
 from dhub.storage.locations import absolute, redact

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
-from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, require, rows_of
+from dhub.extras import require
+from dhub.storage import files
+from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.formats import groups
 from dhub.storage.inputs.raw import RawSource
@@ -19,7 +20,7 @@ from dhub.storage.source import Rows, Source
 
 
 def read(request: Request) -> Contents:
-    h5py = require("h5py", "hdf5", "HDF5 and .h5ad files")
+    h5py = require("h5py", "hdf5", "An HDF5 or .h5ad file")
 
     def children(group: Any) -> Iterator[tuple[str, Any]]:
         for name in group:

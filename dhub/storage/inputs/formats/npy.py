@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import decoding
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.raw import ColumnMajorSource, RawSource

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request, choose_key
 from dhub.storage.inputs.formats import npy

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
-from dhub.storage.inputs.checks import EmptyError, check_features, decoding, require
+from dhub.extras import require
+from dhub.storage import files
+from dhub.storage.inputs.checks import EmptyError, check_features, decoding
 from dhub.storage.inputs.columns import SAMPLE_ROWS, Kind, Selection, select
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.locations import is_local
 
-pa = require("pyarrow", "parquet", "Parquet files")
-pq = require("pyarrow.parquet", "parquet", "Parquet files")
+pa = require("pyarrow", "parquet", "A Parquet file")
+pq = require("pyarrow.parquet", "parquet", "A Parquet file")
 
 #: What the reader holds for each open column: a dictionary, a page and its decoded form, at usual sizes.
 _COLUMN_BYTES = 2**22

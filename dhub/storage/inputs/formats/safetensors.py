@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
-from dhub.storage.inputs.checks import decoding, require
+from dhub.extras import require
+from dhub.storage import files
+from dhub.storage.inputs.checks import decoding
 from dhub.storage.inputs.contents import Contents, Request, choose_key
 from dhub.storage.inputs.raw import RawSource
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.inputs.checks import MAX_DENSE_FEATURES, EmptyError
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.raw import RawSource

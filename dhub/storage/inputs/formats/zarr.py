@@ -12,7 +12,8 @@ import zarr
 from zarr.core.sync import sync
 
 from dhub.errors import InputError
-from dhub.storage.inputs import files, store
+from dhub.storage import files
+from dhub.storage.inputs import store
 from dhub.storage.inputs.bands import rows_by_band
 from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request

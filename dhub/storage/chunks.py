@@ -13,7 +13,7 @@ import google_crc32c
 import numpy as np
 
 from dhub.errors import InputError, NotFoundError
-from dhub.storage.inputs import files
+from dhub.storage import files
 from dhub.storage.locations import redact
 
 CHUNK_BYTES = 2**22

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
+import os
 import re
+import uuid
 from typing import IO, Any
 
 import numpy as np
 
 from dhub.errors import NotFoundError, StorageError
-from dhub.storage.inputs.checks import missing_extra
+from dhub.extras import missing_extra
 from dhub.storage.locations import is_local, redact
 
 
@@ -24,7 +27,7 @@ def locate(url: str) -> tuple[Any, str]:
         return fsspec.core.url_to_fs(url)
     except (ImportError, ValueError) as error:
         if isinstance(error, ImportError) and url.startswith(("s3://", "s3a://")):
-            raise missing_extra("s3fs", "s3", redact(url)) from error
+            raise missing_extra("s3fs", "s3", f"Opening {redact(url)}") from error
         raise StorageError(f"Cannot open {redact(url)}: {error}") from error
 
 
@@ -75,6 +78,43 @@ def read_strided(url: str, offset: int, stride: int, target: np.ndarray) -> int:
             if file.readinto(row.data) < len(row):
                 return at
     return len(rows)
+
+
+def write_whole(url: str, content: bytes | memoryview, durable: bool = True) -> None:
+    """A reader sees the old content or the new, even if this process is killed or, if `durable`, its machine."""
+    fs, path = locate(url)
+    if not is_local(url):
+        fs.pipe_file(path, bytes(content))
+        return
+    partial = f"{path}.{uuid.uuid4().hex}.partial"
+    try:
+        with open(partial, "wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno:
+            error.filename = path
+        with contextlib.suppress(OSError):
+            os.remove(partial)
+        raise
+
+
+def remove(url: str) -> None:
+    fs, path = locate(url)
+    with contextlib.suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)
+
+
+def entries(url: str) -> set[str]:
+    fs, path = locate(url)
+    fs.invalidate_cache()
+    try:
+        return {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)}
+    except FileNotFoundError:
+        return set()
 
 
 def child(url: str, name: str) -> str:
