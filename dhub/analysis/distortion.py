@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dhub.analysis.arguments import MAX_ROWS, positive_number, whole_number
 from dhub.analysis.given import check_distance_matrix
 from dhub.analysis.graphs import Graphs
 from dhub.analysis.hubness import id_of
+from dhub.analysis.ratio_pilot import pilot
 from dhub.engine.plan import Blocks
 from dhub.engine.session import Session
 from dhub.engine.survey import Data
@@ -36,6 +38,10 @@ _SAMPLED = ("sigma", "average")
 #: Up to this many pairs the ratios themselves are kept, which makes ε-distortion exact.
 LISTED_PAIRS = 100_000
 _WORST_POINTS, _POINT_BYTES = 10, 64
+#: From this σ on, a point's ratios would all have to be off by 10⁻⁶ to move its fifth digit.
+_SAFE_SIGMA = 0.04
+#: The tolerance is the promised 10⁻⁵, with room for points that err more than the probed ones.
+_PROBED_POINTS, _POINT_TOLERANCE = 48, 2e-6
 
 
 def embedding_metric_of(base: Metric, metric: Any, p: Any) -> Metric:
@@ -118,9 +124,27 @@ class Request:
         )
 
 
+def _mend_small_sigmas(
+    sigmas: np.ndarray, mean: float, canonical_sums: Callable[[str, np.ndarray], np.ndarray]
+) -> None:
+    """Repeat canonically the points whose σ rounding could show in. Its error goes as √σ; a probe finds the factor."""
+    small = np.flatnonzero(sigmas < _SAFE_SIGMA)
+    if not len(small):
+        return
+    ranked = small[np.argsort(sigmas[small], kind="stable")]
+    probed = np.unique(ranked[np.linspace(0, len(ranked) - 1, _PROBED_POINTS).astype(np.int64)])
+    exact = ratio_measures.spread(canonical_sums("probed", probed), mean)
+    factor = np.max(abs(sigmas[probed] - exact) / np.sqrt(np.maximum(exact, 1e-12)))
+    doubtful = np.setdiff1d(np.flatnonzero(np.sqrt(sigmas) * _POINT_TOLERANCE < factor), probed)
+    sigmas[probed] = exact
+    if len(doubtful):
+        sigmas[doubtful] = ratio_measures.spread(canonical_sums("doubtful", doubtful), mean)
+
+
 def _from_all_pairs(
     request: Request,
     session: Session,
+    spaces: Sequence[ratios.Located],
     table: Table,
     plane: int,
     wanted: Wanted,
@@ -142,8 +166,14 @@ def _from_all_pairs(
     found = ratio_measures.measures(totals, sums, mean, wanted, request.q, request.epsilon)
     kept = {*request.measures, *(("most_stretched", "most_shrunk") if wanted.extremes else ())}
     counts = {"n_pairs": int(sums[PAIRS]), "n_skipped_pairs": skipped, "n_collapsed_pairs": collapsed}
-    arrays = {"point_sigma": np.concatenate([ratio_measures.spread(part, mean) for part in points])} if points else {}
-    return Part(counts | {key: value for key, value in found.items() if key in kept}, dict(arrays))
+    part = Part(counts | {key: value for key, value in found.items() if key in kept})
+    if points:
+        sigmas = part.arrays["point_sigma"] = np.concatenate([ratio_measures.spread(each, mean) for each in points])
+        if not wanted.canonical:
+            _mend_small_sigmas(
+                sigmas, mean, partial(ratios.canonical_sums, session, spaces, plane, wanted.pivot, weights)
+            )
+    return part
 
 
 def _from_sample(
@@ -179,7 +209,7 @@ def _from_ratios(
     session, n = original.session, original.corpus.n
     spaces = [(original.space(request.metric), original.corpus.source)]
     spaces += [(graphs.space(request.embedding_metric), graphs.corpus.source) for graphs in embedded]
-    wanted = [request.wanted(*found, n) for found in ratios.pilot(spaces)]
+    wanted = [request.wanted(*found, n) for found in pilot(spaces)]
     names = [graphs.corpus.source.name.replace("the array", "the embedding") for graphs in embedded]
     if request.sample:
         picked = np.sort(np.random.default_rng(request.seed).choice(n, min(request.sample, n), replace=False))
@@ -189,7 +219,10 @@ def _from_ratios(
         ]
     session.need_on_driver(n * _POINT_BYTES * request.asks("point_sigma"), f"the σ of {n:,} points")
     table = ratios.all_pairs(session, spaces, wanted, weights)
-    return [_from_all_pairs(request, session, table, at, wanted[at], weights, name) for at, name in enumerate(names)]
+    return [
+        _from_all_pairs(request, session, (spaces[0], spaces[at + 1]), table, at, wanted[at], weights, name)
+        for at, name in enumerate(names)
+    ]
 
 
 def _check_range(data: Data, metric: Metric) -> None:

@@ -1,4 +1,4 @@
-"""Sweeps of the ratios dY / dX: over all pairs, or from a sample of rows to all others."""
+"""Sweeps of the ratios dY / dX: over all pairs, or from some rows to all others."""
 
 from __future__ import annotations
 
@@ -15,38 +15,13 @@ from dhub.engine.sweep import sweep
 from dhub.folds.ratios import State, Wanted, fold_ratios, merge_totals
 from dhub.storage.blobs import Arrays, Blobs, Table, by_plane, under
 from dhub.storage.source import Source
-from dhub.storage.subset import Selection, Subset, numbers
+from dhub.storage.subset import Selection, numbers
 
-_PILOT_ROWS = 96
-#: Under this σ, float32's rounding would show in a point's own σ.
-_NEAR_ISOMETRY = 3e-4
-#: Work that takes less time canonically than packing for a screen does.
-SMALL_NANOSECONDS = 2e7
 #: Pages of bins, and their sparse form while it is merged.
 _HISTOGRAM_BYTES = 16 * 2**20
 _SUM_BYTES = 2 * 5 * 8 * 3
 
 Located = tuple[Space, Source]
-
-
-def pilot(spaces: Sequence[Located]) -> list[tuple[float, bool]]:
-    """For each embedding, a typical ratio and whether all its pairs should be computed canonically."""
-    n = spaces[0][1].shape[0]
-    picked = np.sort(np.random.default_rng(0).choice(n, min(n, _PILOT_ROWS), replace=False))
-    matrices = []
-    for space, source in spaces:
-        rows = space.load((Subset(source, picked, picked if space.given else None), range(len(picked))))
-        matrices.append(space.exact(rows, rows).matrix()[np.triu_indices(len(picked), 1)])
-    found = []
-    for (space, _), distances in zip(spaces[1:], matrices[1:], strict=True):
-        with np.errstate(all="ignore"):
-            ratios = distances / matrices[0]
-        ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
-        sizes = space.frame.magnitude or 1, spaces[0][0].frame.magnitude or 1
-        pivot = float(np.median(ratios)) if len(ratios) else sizes[0] / sizes[1]
-        small = n * n / 2 * sum(each.nanoseconds(canonical=True) for each in (space, spaces[0][0])) < SMALL_NANOSECONDS
-        found.append((pivot, small or not len(ratios) or np.var(np.minimum(ratios / pivot, 1e9)) < _NEAR_ISOMETRY))
-    return found
 
 
 @dataclass(frozen=True)
@@ -119,6 +94,10 @@ class _RatioFold:
     def of_sample(self, picked: np.ndarray, columns: range) -> Arrays:
         return by_plane(self.pairs(picked, columns))
 
+    def of_points(self, picked: np.ndarray, block: range) -> Arrays:
+        (state,) = self.pairs(picked[block.start : block.stop], range(self.spaces[0][1].shape[0]))
+        return {"row_sums": state["row_sums"]}
+
 
 def _prepare(
     session: Session,
@@ -144,7 +123,7 @@ def _prepare(
         space.panel_rows(session.resources, available * share, rows - space.row_bytes + sums)
         for (space, _), share in zip(spaces, shares, strict=True)
     )
-    kept = shelf([space for space, _ in spaces], grid.rows.count, most)
+    kept = shelf([space for space, _ in spaces], spaces[0][1].shape[0], most)
     return grid, _RatioFold(spaces, wanted, session.blobs, weights is not None, most, kept)
 
 
@@ -169,3 +148,19 @@ def from_sample(
         session, "ratios", partial(plan.Pass, title, n, len(picked), "strips"), spaces, wanted, weights
     )
     return session.table("ratios", title, grid.rows, partial(fold.of_sample, picked))
+
+
+def canonical_sums(
+    session: Session,
+    spaces: Sequence[Located],
+    plane: int,
+    pivot: float,
+    weights: np.ndarray | None,
+    stage: str,
+    picked: np.ndarray,
+) -> np.ndarray:
+    """The picked points' sums for one embedding, from canonical distances alone."""
+    name, title = f"{stage}{plane}", "Checking the least distorted points"
+    work = partial(plan.Pass, title, len(picked), spaces[0][1].shape[0], "strips")
+    grid, fold = _prepare(session, name, work, spaces, [Wanted(pivot, canonical=True)], weights)
+    return session.table(name, title, grid.rows, partial(fold.of_points, picked)).read("row_sums", 0, len(picked))

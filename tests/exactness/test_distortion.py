@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dhub
-from dhub.analysis import distortion, ratios
+from dhub.analysis import distortion, ratio_pilot
 from tests import reference
 from tests.support import awkward, cut_into, datasets, examples, layouts
 
@@ -21,7 +21,7 @@ metrics = st.sampled_from([{}, {}, {"metric": "cosine"}, {"p": 1}, {"p": 0.5}, {
 
 @pytest.fixture(autouse=True)
 def treat_small_inputs_as_large():
-    with mock.patch.object(ratios, "SMALL_NANOSECONDS", 0), mock.patch.object(distortion, "LISTED_PAIRS", 0):
+    with mock.patch.object(ratio_pilot, "SMALL_NANOSECONDS", 0), mock.patch.object(distortion, "LISTED_PAIRS", 0):
         yield
 
 
@@ -83,6 +83,19 @@ def test_trustworthiness_and_continuity(x, way, how, layout):
     assert result.trustworthiness == pytest.approx(reference.trustworthiness(dx, dy, 6), abs=1e-14)
     assert result.continuity == pytest.approx(reference.trustworthiness(dy, dx, 6), abs=1e-14)
     assert result.sigma is None
+
+
+@pytest.mark.parametrize("how", [{}, {"p": 0.5}])
+def test_a_barely_distorted_point_among_distorted_ones_keeps_its_digits(how):
+    x = awkward("gaussian", 260, 20, 0)
+    y = x + 0.3 * awkward("gaussian", 260, 20, 1)
+    x[7] = y[7] = 300
+    mean = reference.distortion(reference.distances(x, **how), reference.distances(y, **how))["average"]
+    y[7] *= mean
+    expected = reference.distortion(reference.distances(x, **how), reference.distances(y, **how))
+    assert expected["point_sigma"][7] < 1e-6 < 1e-3 < expected["sigma"]
+    with cut_into(3, 70):
+        assert_close(dhub.distortion(x, y, **how), expected)
 
 
 def test_trustworthiness_is_scikit_learns():

@@ -1,0 +1,67 @@
+"""A look at a few rows, which tells a distortion sweep its typical ratio and whether float32 will do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dhub.analysis.ratio_measures import spread
+from dhub.analysis.ratios import Located
+from dhub.engine.space import Loaded, Space
+from dhub.folds.ratios import Wanted, fold_ratios
+from dhub.kernels.ratios import PAIRS, PLAIN_FIRST
+from dhub.storage.subset import Subset
+
+_ROWS = 96
+#: Under these, float32's rounding would show in a measure.
+_LEAST_SIGMA, _LEAST_SQUARED_STRESS = 3e-4, 1e-5
+#: How far, relatively, the rounding of the mean ratio may move a point's σ.
+_BIAS_TOLERANCE = 3e-6
+#: Work that takes less time canonically than packing for a screen does.
+SMALL_NANOSECONDS = 2e7
+
+
+def _is_near_isometry(ratios: np.ndarray, lengths: np.ndarray) -> bool:
+    """Stress weighs a pair by its length squared, so it can be tiny where σ is not."""
+    weights = np.square(lengths / lengths.max())
+    stress = np.average(np.square(ratios - np.average(ratios, weights=weights)), weights=weights)
+    return bool(np.var(ratios) < _LEAST_SIGMA or stress < _LEAST_SQUARED_STRESS)
+
+
+def _is_biased(both: Sequence[tuple[Space, Loaded]], count: int, pivot: float) -> bool:
+    """Where distances take few values, their rounding errors add up in the mean instead of cancelling."""
+    source, image = (space.tight(rows, rows) for space, rows in both)
+    wanted = [Wanted(pivot, canonical) for canonical in (False, True)]
+    states = fold_ratios(source, [image, image], wanted, np.arange(count), 0, [np.ones(count)] * 2, triangle=False)
+    sums = [state["row_sums"] for state in states]
+    fast, exact = (spread(sums[1], each[:, PLAIN_FIRST].sum() / each[:, PAIRS].sum()) for each in sums)
+    return bool((abs(fast - exact) > _BIAS_TOLERANCE * exact).any())
+
+
+def pilot(spaces: Sequence[Located]) -> list[tuple[float, bool]]:
+    """For each embedding, a typical ratio and whether all its pairs should be computed canonically."""
+    n = spaces[0][1].shape[0]
+    picked = np.sort(np.random.default_rng(0).choice(n, min(n, _ROWS), replace=False))
+    original, *images = (
+        (space, space.load((Subset(source, picked, picked if space.given else None), range(len(picked)))))
+        for space, source in spaces
+    )
+    lengths, *embedded = (
+        space.exact(rows, rows).matrix()[np.triu_indices(len(picked), 1)] for space, rows in (original, *images)
+    )
+    found = []
+    for image, distances in zip(images, embedded, strict=True):
+        with np.errstate(all="ignore"):
+            ratios = distances / lengths
+        if not (usable := np.isfinite(ratios) & (ratios > 0)).any():
+            found.append(((image[0].frame.magnitude or 1) / (original[0].frame.magnitude or 1), True))
+            continue
+        pivot = float(np.median(ratios[usable]))
+        canonical = (
+            n * n / 2 * sum(space.nanoseconds(canonical=True) for space, _ in (original, image)) < SMALL_NANOSECONDS
+            or _is_near_isometry(np.minimum(ratios[usable] / pivot, 1e9), lengths[usable])
+            or _is_biased((original, image), len(picked), pivot)
+        )
+        found.append((pivot, canonical))
+    return found
