@@ -66,10 +66,10 @@ def measures(totals: State, sums: np.ndarray, mean: float, wanted: Wanted, q: fl
         for name, sign, ends in zip(("most_stretched", "most_shrunk"), (1, -1), totals["extremes"], strict=True):
             found[name] = [{"rows": [int(i), int(j)], "ratio": sign * score + 0.0} for score, i, j in ends if i >= 0]
     if wanted.stress:
-        first, second = totals["stress"][1:] / totals["stress"][0]
-        variance, offset = max(second - first * first, 0), pivot * (1 + first) - 1
-        found["stress"] = math.hypot(pivot * math.sqrt(variance), offset)
-        found["scale_normalized_stress"] = math.sqrt(variance / (variance + (1 + first) ** 2))
+        weight, scale, scatter = totals["stress"]
+        deviation = math.sqrt(scatter / weight)
+        found["stress"] = math.hypot(pivot * deviation, pivot * scale - 1)
+        found["scale_normalized_stress"] = deviation / math.hypot(deviation, scale)
     if wanted.distribution:
         found["epsilon"] = _best_window(totals["ratios"], totals["tallies"], epsilon)
         found["histogram"] = _bars(totals["ratios"], totals["tallies"])

@@ -103,7 +103,11 @@ def merge_totals(first: State, second: State, q: float) -> State:
     """Merge all that is not per point."""
     if not first:
         return {name: value for name, value in second.items() if not name.endswith("_sums")}
-    merged: State = {name: first[name] + second[name] for name in ("counts", "stress") if name in first}
+    merged: State = {"counts": first["counts"] + second["counts"]}
+    if "stress" in first:
+        weights, means, scatters = np.transpose([first["stress"], second["stress"]])
+        mean = np.average(means, weights=weights) if weights.any() else 0
+        merged["stress"] = np.array([weights.sum(), mean, scatters.sum() + weights @ np.square(means - mean)])
     largest, sums = np.transpose([first["powers"], second["powers"]])
     top = largest.max()
     merged["powers"] = np.array([top, sums @ (largest / top) ** q if top else 0])

@@ -105,13 +105,22 @@ def _add_moments(state: Any, places: Any, i: int, start: int, ratios: Any, valid
 
 @helper(any_order=True)
 def _add_stress(state: Any, ratios: Any, valid: Any, lengths: Any) -> None:
-    inverse, plain, first, second = 1 / state.pivot, 0.0, 0.0, 0.0
+    """Weight, mean and scatter of ρ / pivot, weighted by dX². The long pairs' mean can be far from the pivot."""
+    inverse, weight, total, scatter = 1 / state.pivot, 0.0, 0.0, 0.0
     for j in range(TILE_COLS):
-        z, square = (ratios[j] - state.pivot) * inverse, lengths[j] * lengths[j] * valid[j]
-        plain, first, second = plain + square, first + square * z, second + square * z * z
-    doubles(state.stress)[0] += plain
-    doubles(state.stress)[1] += first
-    doubles(state.stress)[2] += second
+        square = lengths[j] * lengths[j] * valid[j]
+        weight, total = weight + square, total + square * ratios[j]
+    if not weight:
+        return
+    mean = total / weight
+    for j in range(TILE_COLS):
+        deviation = lengths[j] * valid[j] * (ratios[j] - mean) * inverse
+        scatter += deviation * deviation
+    moments = doubles(state.stress)
+    step, share = mean * inverse - moments[1], weight / (moments[0] + weight)
+    moments[2] += scatter + step * step * moments[0] * share
+    moments[1] += step * share
+    moments[0] += weight
 
 
 @helper

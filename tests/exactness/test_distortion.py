@@ -98,6 +98,13 @@ def test_a_barely_distorted_point_among_distorted_ones_keeps_its_digits(how):
         assert_close(dhub.distortion(x, y, **how), expected)
 
 
+def test_stress_when_most_pairs_are_stretched_far_more_than_the_long_ones():
+    x, y = awkward("gaussian", 200, 8, 0).astype(np.float64), awkward("gaussian", 200, 8, 1)
+    x[:180] *= 1e-13
+    with cut_into(3, 70):
+        assert_close(dhub.distortion(x, y), reference.distortion(reference.distances(x), reference.distances(y)))
+
+
 def test_trustworthiness_is_scikit_learns():
     x = awkward("gaussian", 500, 20, 0)
     result = dhub.distortion(x, x[:, :3], measures=["trustworthiness", "continuity"], k=7)
