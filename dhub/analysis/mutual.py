@@ -20,7 +20,7 @@ from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space, read_ahead
 from dhub.engine.survey import Data
 from dhub.engine.tasks import Task
-from dhub.folds.lists import FIELDS, Lists, Ranking
+from dhub.folds.lists import Lists, Ranking
 from dhub.folds.ranks import SORTED_ROWS, Candidates, Sketches, rank_grid
 from dhub.metrics.points import Groups, fingerprint
 from dhub.storage.blobs import Arrays, Blobs, Column, Table, prefixed, under
@@ -90,7 +90,7 @@ class _Rounds:
             firsts[groups.members] = np.repeat(groups.firsts, groups.sizes)
         widths = np.where(firsts == np.arange(len(block)), first_width(self.ranking.k), 0)
         state = {"firsts": firsts, "widths": widths, "ceilings": np.full(len(block), len(self._bounds) - 1)}
-        return state | prefixed("0/", Lists(self.ranking, numbers(block)).finish())
+        return state | prefixed("0/", Lists(self.ranking, numbers(block)).arrays)
 
     def propose(self, block: range, state_name: str) -> Arrays:
         state, n = self.blobs.load(state_name), self.corpus.shape[0]
@@ -143,7 +143,7 @@ class _Rounds:
         indices, starts, sizes = self._with_copies(proposal["pair/y"].astype(np.int64))
         lists = Lists(self.ranking, numbers(block))
         lists.offer(owners, unions, radii, indices, (starts, sizes))
-        kth = lists.arrays["values"][:, 0].copy()
+        kth = lists.arrays["values"][:, -1].copy()
         ceilings = np.searchsorted(self._bounds[:-1], kth[rows], "right")
         settled = proposal["frontiers"] >= np.minimum(ceilings, state["ceilings"][rows])
         state["ceilings"][rows] = np.minimum(ceilings, state["ceilings"][rows])
@@ -156,9 +156,8 @@ class _Rounds:
             taking = edges[0] + at < edges[1]
             entry = useful[edges[0][taking] + at]
             lists.offer(copies[taking], unions[entry], radii[entry], indices, (starts[entry], sizes[entry]))
-        finished, kept = lists.finish(), under("0/", state)
-        for field in FIELDS:
-            kept[field][done] = finished[field][done]
+        for field, kept in under("0/", state).items():
+            kept[done] = lists.arrays[field][done]
         return state
 
     def _with_copies(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

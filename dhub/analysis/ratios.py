@@ -34,7 +34,7 @@ class _RatioFold:
     weighted: bool
     panel_rows: int
     shelf: dict | None
-    prunes = False
+    prunes_by = ()
 
     def _load(self, rows: Selection) -> list[Loaded]:
         kept = self.shelf if isinstance(rows, range) else None

@@ -14,7 +14,7 @@ from dhub.engine.space import Space, read_ahead, shelf, shelved
 from dhub.engine.sweep import sweep
 from dhub.folds import nearest
 from dhub.folds.lists import Lists, Ranking
-from dhub.folds.nearest import Panel
+from dhub.folds.panel import Panel
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Groups, fingerprint
 from dhub.storage.blobs import Arrays, Table, by_plane, under
@@ -57,7 +57,7 @@ class _NearestFold:
     #: The left panel stays while the right ones pass, so a longer one means less reading.
     left_rows: int
     shelf: dict | None
-    prunes = True
+    prunes_by = ("values", "primaries")
 
     def _lists(self, rows: range, state: Arrays | None) -> list[Lists]:
         ids = numbers(self.queries.rows(rows))
@@ -112,8 +112,8 @@ class _NearestFold:
         planes = self._lists(rows, state)
         for found in partials:
             for at, lists in enumerate(planes):
-                lists.offer_entries(under(f"{at}/", found))
-        return by_plane([lists.finish() for lists in planes])
+                lists.merge(under(f"{at}/", found))
+        return by_plane([lists.arrays for lists in planes])
 
 
 def _nanoseconds(space: Space, metrics: Sequence[Metric]) -> float:

@@ -14,8 +14,9 @@ from dhub.storage.blobs import Arrays, Blobs, Table, by_plane
 
 
 class Fold(Protocol):
-    #: Whether `update` gains from the states so far.
-    prunes: bool
+    @property
+    def prunes_by(self) -> tuple[str, ...]:
+        """The endings of the arrays that `update` needs from the states so far."""
 
     def update(self, rows: range, columns: range, states: list[Arrays | None]) -> list[Arrays]:
         """A partial result per state: the rows', and if two are given, the columns' too."""
@@ -44,13 +45,13 @@ class _Sweep:
                     halved = self.grid.symmetric and not offset
                     yield block, offset, len(rows) * len(self.grid.columns[partner]) / (1 + halved)
 
-    def _state(self, wave: int, block: int) -> Arrays | None:
-        return self.blobs.load(self.state_name(wave, block)) if wave >= 0 else None
+    def _state(self, wave: int, block: int, endings: tuple[str, ...] = ("",)) -> Arrays | None:
+        return self.blobs.load(self.state_name(wave, block), endings=endings) if wave >= 0 and endings else None
 
     def update(self, wave: int, block: int, offset: int) -> Arrays:
         partner = self.grid.partner(block, offset) or 0
         sides = [block, partner] if self.grid.symmetric and offset else [block]
-        states = [self._state(wave - 1, side) if self.fold.prunes else None for side in sides]
+        states = [self._state(wave - 1, side, self.fold.prunes_by) for side in sides]
         return by_plane(self.fold.update(self.grid.rows[block], self.grid.columns[partner], states))
 
     def merge(self, wave: int, offsets: range, block: int) -> Arrays:

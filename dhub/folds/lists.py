@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dhub.kernels import lists as heaps
+from dhub.kernels import lists as kernel
 from dhub.kernels.memory import Struct
 
 FIELDS = ("values", "primaries", "indices")
@@ -26,24 +26,34 @@ class Ranking:
     secondary: bool = False
 
 
+def _empty(shape: tuple[int, ...], ranking: Ranking) -> dict[str, np.ndarray]:
+    kinds = zip(FIELDS, (np.float64, np.float64, np.int32), strict=True)
+    return {name: np.empty(shape, kind) for name, kind in kinds if name != "primaries" or ranking.secondary}
+
+
+def _entries(arrays: dict[str, np.ndarray]) -> Struct:
+    return Struct(kernel.ENTRIES, {"primaries": arrays["values"]} | {n: arrays[n] for n in FIELDS if n in arrays})
+
+
 class Lists:
-    """One heap per row. `values` are what is ranked, and `primaries` the distances under the metric."""
+    """One list per row, best first. `values` are what is ranked, and `primaries` the distances under the metric.
+
+    They take over the arrays of `start`. Its values alone, without indices, still keep worse entries out.
+    """
 
     def __init__(self, ranking: Ranking, ids: np.ndarray, start: dict[str, np.ndarray] | None = None) -> None:
         self.ranking, self.ids = ranking, np.ascontiguousarray(ids, np.int64)
-        empty = np.inf, np.inf, heaps.NOBODY
-        # A sorted list, reversed, is a heap.
-        self.arrays = {
-            name: np.full((len(ids), ranking.k), fill) if start is None else start[name][:, ::-1].copy()
-            for name, fill in zip(FIELDS, empty, strict=True)
-            if name != "primaries" or ranking.secondary
-        }
+        self.arrays = _empty((len(ids), ranking.k), ranking) | (start or {})
+        for name in self.arrays.keys() - (start or {}).keys():
+            self.arrays[name].fill(kernel.NOBODY if name == "indices" else np.inf)
 
     def struct(self) -> Struct:
         ranking = self.ranking
         fields: dict[str, Any] = {"k": ranking.k, "ids": self.ids, "skip_self": ranking.skip_self}
-        fields |= {"rule": heaps.TIE_RULES.index(ranking.ties), "seed": ranking.seed}
-        return Struct(heaps.LISTS, fields | {"primaries": self.arrays["values"]} | self.arrays)
+        fields |= {"rule": kernel.TIE_RULES.index(ranking.ties), "seed": ranking.seed}
+        fields |= {"places": np.empty(kernel.QUEUE, np.int64), "marks": np.empty(ranking.k, np.int32)}
+        spare = _empty((2 * kernel.QUEUE + ranking.k,), ranking)
+        return Struct(kernel.LISTS, fields | {"entries": _entries(self.arrays), "spare": _entries(spare)})
 
     def offer(
         self,
@@ -51,25 +61,22 @@ class Lists:
         values: np.ndarray,
         primaries: np.ndarray,
         indices: np.ndarray,
-        copies: tuple[np.ndarray, np.ndarray] | None = None,
+        copies: tuple[np.ndarray, np.ndarray],
     ) -> None:
-        """Offer one index per entry, or with `copies`, a (start, count) range of ascending indices."""
-        starts, counts = copies or (np.arange(len(rows)), np.ones(len(rows), np.int64))
+        """Each entry offers the (start, count) range of ascending `indices` that `copies` gives it."""
         struct = self.struct()
-        heaps.offer_all(struct.array, rows.astype(np.int64), values, primaries, starts, counts, indices)
+        kernel.offer_all(struct.array, rows.astype(np.int64), values, primaries, *copies, indices)
 
-    def offer_entries(self, entries: dict[str, np.ndarray]) -> None:
-        self.offer(entries["rows"], entries["values"], entries.get("primaries", entries["values"]), entries["indices"])
+    def are_unfilled(self, rows: np.ndarray) -> bool:
+        return bool(np.isinf(self.arrays["values"][rows, -1]).all())
 
     def entries_from(self, columns: range) -> dict[str, np.ndarray]:
-        """The neighbours in a range of the corpus, for `offer_entries`."""
-        indices = self.arrays["indices"].reshape(-1)
-        places = np.flatnonzero((indices >= columns.start) & (indices < columns.stop))
-        found = {name: array.reshape(-1)[places] for name, array in self.arrays.items()}
-        return found | {"rows": (places // self.ranking.k).astype(np.int32)}
+        """The neighbours in a range of the corpus, for `merge`."""
+        found, counts = _empty((self.arrays["values"].size + 1,), self.ranking), np.empty(len(self.ids), np.int32)
+        struct, out = self.struct(), _entries(found)
+        kernel.collect(struct.array, columns.start, columns.stop, out.array, counts)
+        return {name: array[: counts.sum()] for name, array in found.items()} | {"counts": counts}
 
-    def finish(self) -> dict[str, np.ndarray]:
-        """The lists, best first. They take no more offers."""
-        struct = self.struct()
-        heaps.sort_heaps(struct.array, len(self.ids))
-        return self.arrays
+    def merge(self, entries: dict[str, np.ndarray]) -> None:
+        struct, new = self.struct(), _entries(entries)
+        kernel.merge_all(struct.array, new.array, entries["counts"])

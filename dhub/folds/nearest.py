@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from dhub.folds.guess import guessed_limits
 from dhub.folds.lists import Lists
+from dhub.folds.panel import Panel
 from dhub.folds.rescaling import statistics_struct
 from dhub.folds.strips import strips
 from dhub.kernels import nearest as kernel
@@ -17,29 +18,14 @@ from dhub.kernels.pair import BATCH, TILE
 from dhub.kernels.tiles import GRID_PLANES
 from dhub.metrics.metric import Metric
 from dhub.metrics.operands import line
-from dhub.metrics.points import Groups, Points
 from dhub.metrics.screens import Frame, Pairing, promising
 
 #: With fewer quarter-step p than this, separate kernels beat the one that computes all sixteen.
 _GRID_FROM = 3
-#: A screen is given up when more than this share of pairs survives it in vain.
+#: A screen is given up when it wastes as much as canonical distances for this share of pairs would.
 _WASTE_SHARE = 1 / 20
-
-
-@dataclass(frozen=True)
-class Panel:
-    """One row per group of copies, since no bound separates copies and real data has thousands."""
-
-    #: `Points`, or rows of a distance matrix until they meet their columns.
-    points: Any
-    groups: Groups
-    #: The number of the first row in its matrix, and in its block's lists.
-    first: int
-    offset: int
-    statistics: np.ndarray | None = None
-
-    def holding(self, points: Points) -> Panel:
-        return replace(self, points=points)
+#: Reductions whose value rises with the distance, to the last bit.
+_SIMPLE = (None, "ls", "nicdm", "csls", "dsl")
 
 
 def _capacity(k: int) -> int:
@@ -47,8 +33,8 @@ def _capacity(k: int) -> int:
 
 
 def bytes_per_row(k: int, planes: int) -> int:
-    """What a panel's rows need while they are swept: the buffers, and a copy of the lists to retreat to."""
-    return planes * (8 * _capacity(k) + 24 * k + 16) + 64
+    """What a panel's rows need while they are swept."""
+    return planes * (8 * _capacity(k) + 16) + 64
 
 
 def fold_nearest(
@@ -68,9 +54,18 @@ def fold_nearest(
         theirs = None if right_lists is None else [right_lists[at] for at in planes]
         screens = ["grid"] if planes is on_grid else promising(metrics[planes[0]], left.points, right.points, frame)
         for screen in screens:
-            pairing = Pairing([metrics[at] for at in planes], left.points, right.points, frame, screen)
-            if _Sweep(pairing, left, right, mine, theirs, reduction).run(patient=screen == screens[-1]):
-                break
+            chosen, guesses = [metrics[at] for at in planes], None
+            if screen == "integer" and reduction in _SIMPLE and mine[0].are_unfilled(left.offset + left.groups.members):
+                guesses = guessed_limits(chosen[0], frame, left, right, mine[0].ranking.k, reduction)
+            pairing = Pairing(chosen, left.points, right.points, frame, screen)
+            sweep = _Sweep(pairing, left, right, mine, theirs, reduction, guesses)
+            if not sweep.run(patient=screen == screens[-1]):
+                continue
+            if guesses is not None and (unproven := ~(sweep.limits < guesses)).any():
+                again = left.only(unproven)
+                pairing = Pairing(chosen, again.points, right.points, frame, screen)
+                _Sweep(pairing, again, right, mine, None, reduction).run(patient=True)
+            break
 
 
 class _Sweep:
@@ -82,36 +77,42 @@ class _Sweep:
         left_lists: list[Lists],
         right_lists: list[Lists] | None,
         reduction: str | None,
+        guesses: np.ndarray | None = None,
     ) -> None:
         self._pairing, self._reduction, self._k = pairing, reduction, left_lists[0].ranking.k
         self._mode = kernel.ONE_WAY if right_lists is None else kernel.DIAGONAL if left is right else kernel.BOTH_WAYS
         self._spread = 1.0
         if reduction == "snn":
             self._spread = float(np.clip(np.median(pairing.matrix(0, 1)) / pairing.unit, 2.0**-60, 2.0**100))
-        self._changed: list[np.ndarray] = []
-        self._left = self._seekers(left, left_lists)
-        self._right = self._left if self._mode == kernel.DIAGONAL else self._seekers(right, right_lists)
+        limits = [line(left.points.count, np.nan if guesses is None else guesses) for _ in left_lists]
+        #: The first metric's. One that ends below its guess shows that the guess lost nothing.
+        self.limits = limits[0][: left.points.count]
+        self._left = self._seekers(left, left_lists, limits)
+        limits = [line(right.points.count, np.nan) for _ in left_lists]
+        self._right = self._left if self._mode == kernel.DIAGONAL else self._seekers(right, right_lists, limits)
 
-    def _seekers(self, panel: Panel, all_lists: list[Lists] | None) -> Struct:
+    def _seekers(self, panel: Panel, all_lists: list[Lists] | None, all_limits: list[np.ndarray]) -> Struct:
         count, members, capacity = panel.points.count, panel.groups.members, _capacity(self._k)
-        shared = {
+        shared: dict[str, Any] = {
             "starts": panel.groups.starts,
             "members": members + panel.offset,
             "numbers": members + panel.first,
+            "copies": len(members) > count,
             "statistics": statistics_struct(self._reduction, panel.statistics, self._pairing.unit, self._spread),
         }
         if all_lists is None:
-            return Struct(kernel.SEEKER, *[shared | {"limits": line(count, np.nan)}] * len(self._pairing.records))
+            return Struct(kernel.SEEKER, *(shared | {"limits": limits} for limits in all_limits))
         records, narrows = [], self._reduction is None and self._pairing.bounds_above
-        for lists in all_lists:
-            self._changed += [array[panel.offset :][: len(members)] for array in lists.arrays.values()]
+        shared["recheck"] = self._pairing.recheck() if self._reduction in _SIMPLE else 0
+        for lists, limits in zip(all_lists, all_limits, strict=True):
             buffers = {
-                "limits": line(count, np.nan),
+                "limits": limits,
                 "waiting": np.zeros(count, np.int32),
                 "keys": np.empty((count, capacity), np.float32),
                 "others": np.empty((count, capacity), np.int32),
                 "picks": np.empty(capacity + 1, np.int32),
                 "distances": np.empty(capacity + BATCH),
+                "values": np.empty(capacity),
                 "uppers": np.empty(capacity, np.float32),
             }
             sizes = {"capacity": capacity, "batch": -(-self._k // BATCH) * BATCH, "narrows": narrows}
@@ -119,14 +120,11 @@ class _Sweep:
         return Struct(kernel.SEEKER, *records)
 
     def run(self, *, patient: bool) -> bool:
-        """Whether the sweep was finished. If not, the lists are as they were."""
-        before = [] if patient else [array.copy() for array in self._changed]
+        """Whether the sweep was finished. If not, another can start over with the same lists."""
         pairing, tile = self._pairing, aligned((GRID_PLANES * TILE,), np.float32)
         for start, stop in strips(pairing.right.count):
             kernel.sweep(pairing.records, self._left.array, self._right.array, self._mode, start, stop, tile)
             if not patient and stop < pairing.right.count and self._is_wasteful(stop):
-                for array, saved in zip(self._changed, before, strict=True):
-                    array[...] = saved
                 return False
         return True
 
@@ -138,4 +136,4 @@ class _Sweep:
         elif self._mode == kernel.BOTH_WAYS:
             wasted, rows = wasted + int(self._right.array["wasted"][0]), rows + columns
         # While the lists fill, even a perfect screen lets a few batches through.
-        return wasted > _WASTE_SHARE * pairs + 3 * (self._k + BATCH) * rows
+        return wasted / kernel.CANONICAL_COST > _WASTE_SHARE * pairs + 3 * (self._k + BATCH) * rows

@@ -21,7 +21,7 @@ from dhub.kernels.vectors import F32, F64, I32, I64, Memory, Vec, accumulate, as
 # Below this sum of powers, terms lost to underflow could reach the result's last digit.
 _UNDERFLOW = 2.0**-960
 # Past this, the CPU has noticed that a row is being read.
-_PREFETCH_BYTES = 512
+PREFETCH_BYTES = 512
 
 
 def _quarter_power(gap: Vec, p: Any) -> Vec:
@@ -171,7 +171,7 @@ def dense(form: str, itemsize: int) -> int:
 
     def exact(pair: Any, a: Any, i: int, b: Any, picks: Any, count: int, out: Any) -> None:
         row = shift(values(a.rows), i * pair.width)
-        for offset in range(0, min(pair.width * itemsize, _PREFETCH_BYTES), 64):
+        for offset in range(0, min(pair.width * itemsize, PREFETCH_BYTES), 64):
             prefetch(a.rows + i * pair.width * itemsize + offset)
             for at in range(min(count, BATCH)):
                 prefetch(b.rows + picks[at] * pair.width * itemsize + offset)

@@ -1,4 +1,8 @@
-"""Each row's k best neighbours as a max-heap, in a total order, so that arrival order never matters."""
+"""Each row's k best neighbours, best first, in a total order, so that arrival order never matters.
+
+Offers to one row gather in a short queue, which `settle` sorts and merges in. That has few branches
+to mispredict, where a heap has one per level. An entry offered again changes nothing.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,19 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.memory import doubles, layout, longs, shift
+from dhub.kernels.memory import doubles, ints, layout, longs, shift
 
 TIE_RULES = ("nearest", "index", "random")
 NEAREST, INDEX, RANDOM = range(3)
 #: An empty slot's index, which loses every tie.
-NOBODY = np.iinfo(np.int64).max
+NOBODY = np.iinfo(np.int32).max
+QUEUE = 128
 
+#: Where the values are the primary distances, both are one array.
+ENTRIES = layout("values primaries indices")
 #: `ids` are the rows' numbers. With `skip_self`, a row's own number never enters its list.
-LISTS = layout("k values primaries indices ids skip_self rule seed")
+#: `spare` holds the queue, the queue in order, and the part of a list that a merge rewrites.
+LISTS = layout("k ids skip_self rule seed queued places marks", entries=ENTRIES, spare=ENTRIES)
 
 
 @helper
@@ -31,10 +39,7 @@ def _salt(lists: Any, row: int) -> Any:
 
 
 @helper
-def _precedes(lists: Any, row: int, first: tuple, second: tuple) -> bool:
-    """Entries are (value, primary distance, index)."""
-    if first[0] != second[0]:
-        return first[0] < second[0]
+def _wins_tie(lists: Any, row: int, first: tuple, second: tuple) -> bool:
     if lists.rule == NEAREST and first[1] != second[1]:
         return first[1] < second[1]
     if lists.rule == RANDOM and max(first[2], second[2]) != NOBODY:
@@ -44,45 +49,110 @@ def _precedes(lists: Any, row: int, first: tuple, second: tuple) -> bool:
 
 
 @helper
-def _get(lists: Any, slot: int) -> tuple:
-    return doubles(lists.values)[slot], doubles(lists.primaries)[slot], longs(lists.indices)[slot]
+def _precedes(lists: Any, row: int, first: tuple, second: tuple) -> bool:
+    """Entries are (value, primary distance, index)."""
+    return _wins_tie(lists, row, first, second) if first[0] == second[0] else first[0] < second[0]
 
 
 @helper
-def _put(lists: Any, slot: int, entry: tuple) -> None:
-    doubles(lists.values)[slot], doubles(lists.primaries)[slot], longs(lists.indices)[slot] = entry
+def _get(entries: Any, slot: int) -> tuple:
+    return doubles(entries.values)[slot], doubles(entries.primaries)[slot], ints(entries.indices)[slot]
 
 
 @helper
-def _replace_worst(lists: Any, row: int, size: int, entry: tuple) -> None:
-    base, hole = row * lists.k, 0
-    while 2 * hole + 1 < size:
-        child = 2 * hole + 1
-        if child + 1 < size:
-            child += _precedes(lists, row, _get(lists, base + child), _get(lists, base + child + 1))
-        if not _precedes(lists, row, entry, _get(lists, base + child)):
-            break
-        _put(lists, base + hole, _get(lists, base + child))
-        hole = child
-    _put(lists, base + hole, entry)
+def _put(entries: Any, slot: int, entry: tuple) -> None:
+    doubles(entries.values)[slot], doubles(entries.primaries)[slot], ints(entries.indices)[slot] = entry
 
 
 @helper
-def worst_value(lists: Any, row: int) -> float:
-    return doubles(lists.values)[row * lists.k]
-
-
-@helper
-def offer(lists: Any, row: int, value: float, primary: float, copies: Any, count: int) -> None:
-    """Offer `count` points at the same distance, whose indices `copies` are ascending."""
-    own = longs(lists.ids)[row] if lists.skip_self else -1
+def _count_below(values: Any, count: int, value: float) -> int:
+    below = 0
     for at in range(count):
-        if copies[at] == own:
-            continue
-        entry = value, primary, copies[at]
-        if _precedes(lists, row, entry, _get(lists, row * lists.k)):
-            _replace_worst(lists, row, lists.k, entry)
-        elif lists.rule != RANDOM or value > worst_value(lists, row):
+        below += values[at] < value
+    return below
+
+
+@helper
+def _sort_queue(lists: Any, row: int) -> None:
+    """Each entry goes to the place of its value's rank, or among those after it that tie."""
+    spare, count = lists.spare, lists.queued
+    for at in range(count):
+        ints(spare.indices)[QUEUE + at] = NOBODY
+    for at in range(count):
+        entry = _get(spare, at)
+        slot = QUEUE + _count_below(doubles(spare.values), count, entry[0])
+        while ints(spare.indices)[slot] != NOBODY:
+            other = _get(spare, slot)
+            if _wins_tie(lists, row, entry, other):
+                _put(spare, slot, entry)
+                entry = other
+            slot += 1
+        _put(spare, slot, entry)
+
+
+@helper
+def _merge(lists: Any, row: int, count: int) -> None:
+    """Merge the sorted queue into a row's list: find each new entry's slot, then fill the slots in turn."""
+    entries, spare, k = lists.entries, lists.spare, lists.k
+    values, places, marks = shift(doubles(entries.values), row * k), longs(lists.places), ints(lists.marks)
+    offered, span = shift(doubles(spare.values), QUEUE), k
+    for at in range(count):
+        places[at] = 0
+    while span > 1:
+        half = span // 2
+        for at in range(count):
+            places[at] += half * (values[places[at] + half - 1] < offered[at])
+        span -= half
+    first, fresh, place = places[0], 0, 0
+    for slot in range(first, k):
+        marks[slot] = 0
+        _put(spare, 2 * QUEUE + slot, _get(entries, row * k + slot))
+    for at in range(count):
+        entry = _get(spare, QUEUE + at)
+        place = max(place, places[at] + (values[places[at]] < entry[0]))
+        while place < k and values[place] == entry[0] and _wins_tie(lists, row, _get(entries, row * k + place), entry):
+            place += 1
+        if place + fresh >= k:
+            break
+        if ints(entries.indices)[row * k + place] != entry[2]:
+            _put(spare, QUEUE + fresh, entry)
+            marks[place + fresh], fresh = 1, fresh + 1
+    new, old = QUEUE, 2 * QUEUE + first
+    for slot in range(first, k):
+        mark = marks[slot]
+        _put(entries, row * k + slot, _get(spare, old + ((new - old) & -mark)))
+        new, old = new + mark, old + 1 - mark
+
+
+@helper
+def settle(lists: Any, row: int) -> None:
+    """Must follow a row's offers, before its list is read or another row gets any."""
+    if lists.queued:
+        _sort_queue(lists, row)
+        _merge(lists, row, lists.queued)
+        lists.queued = 0
+
+
+@helper
+def worst(lists: Any, row: int) -> tuple:
+    return _get(lists.entries, (row + 1) * lists.k - 1)
+
+
+@helper
+def offer(lists: Any, row: int, value: float, primary: float, index: int) -> None:
+    _put(lists.spare, lists.queued, (value, primary, index))
+    lists.queued += not lists.skip_self or index != longs(lists.ids)[row]
+    if lists.queued == QUEUE:
+        settle(lists, row)
+
+
+@helper
+def offer_copies(lists: Any, row: int, value: float, primary: float, copies: Any, count: int) -> None:
+    """Offer `count` points at the same distance, whose indices `copies` are ascending."""
+    for at in range(count if lists.rule == RANDOM else min(count, lists.k + 1)):
+        if _precedes(lists, row, (value, primary, np.int32(copies[at])), worst(lists, row)):
+            offer(lists, row, value, primary, copies[at])
+        elif lists.rule != RANDOM or value > worst(lists, row)[0]:
             return
 
 
@@ -99,15 +169,32 @@ def offer_all(
     """Entry e offers `indices[starts[e]:][:counts[e]]` to `rows[e]`."""
     first = longs(np.int64(indices.ctypes.data))
     for at in range(len(rows)):
-        offer(records[0], rows[at], values[at], primaries[at], shift(first, starts[at]), counts[at])
+        offer_copies(records[0], rows[at], values[at], primaries[at], shift(first, starts[at]), counts[at])
+        if at + 1 == len(rows) or rows[at + 1] != rows[at]:
+            settle(records[0], rows[at])
 
 
 @kernel
-def sort_heaps(records: np.ndarray, count: int) -> None:
-    """Leave each row's list best first."""
-    lists = records[0]
-    for row in range(count):
-        for size in range(lists.k - 1, 0, -1):
-            worst = _get(lists, row * lists.k)
-            _replace_worst(lists, row, size, _get(lists, row * lists.k + size))
-            _put(lists, row * lists.k + size, worst)
+def merge_all(records: np.ndarray, new: np.ndarray, counts: np.ndarray) -> None:
+    """`new` has, row after row, `counts` sorted entries."""
+    start = 0
+    for row in range(len(counts)):
+        for first in range(start, start + counts[row], QUEUE):
+            count = min(QUEUE, start + counts[row] - first)
+            for at in range(count):
+                _put(records[0].spare, QUEUE + at, _get(new[0], first + at))
+            _merge(records[0], row, count)
+        start += counts[row]
+
+
+@kernel
+def collect(records: np.ndarray, low: int, high: int, out: np.ndarray, counts: np.ndarray) -> None:
+    """The entries with indices in [low, high), as `merge_all` takes them. `out` needs one spare slot."""
+    lists, taken = records[0], 0
+    for row in range(len(counts)):
+        before = taken
+        for slot in range(row * lists.k, (row + 1) * lists.k):
+            entry = _get(lists.entries, slot)
+            _put(out[0], taken, entry)
+            taken += (entry[2] >= low) & (entry[2] < high)
+        counts[row] = taken - before

@@ -12,7 +12,7 @@ import numpy as np
 
 from dhub.kernels import rescale
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.lists import LISTS, NEAREST, offer, worst_value
+from dhub.kernels.lists import LISTS, NEAREST, offer, offer_copies, settle, worst
 from dhub.kernels.memory import (
     MASK_BITS,
     call,
@@ -27,69 +27,32 @@ from dhub.kernels.memory import (
     under_either,
 )
 from dhub.kernels.pair import SLACK, TILE, TILE_COLS, TILE_ROWS, first_bits, round_up
+from dhub.kernels.selection import cut_for, keep_under
 
 #: One side of a sweep. Its panel has one row per group of copies; `starts` delimits each group's
-#: `members` (rows of `lists`) and their `numbers` (indices in the corpus).
+#: `members` (rows of `lists`) and their `numbers` (indices in the corpus). Without `copies` they are consecutive.
 SEEKER = layout(
-    "starts members numbers limits waiting keys others capacity batch picks distances uppers narrows wasted",
+    "starts members numbers copies limits waiting keys others capacity batch "
+    "picks distances values uppers narrows recheck wasted",
     lists=LISTS,
     statistics=rescale.STATISTICS,
 )
 #: Whether only the left rows collect neighbours, or both sides, or both of a panel paired with itself.
 ONE_WAY, BOTH_WAYS, DIAGONAL = range(3)
+#: What a canonical distance adds to `wasted`, where a recheck adds 1.
+CANONICAL_COST = 3
 
 
 @helper
 def _set_limit(pair: Any, mine: Any, i: int) -> float:
-    lists, worst, primary = mine.lists, -np.inf, -np.inf
+    """The worst value that the lists of row i's copies hold."""
+    value, primary = -np.inf, -np.inf if mine.lists.rule == NEAREST else np.inf
     for at in range(longs(mine.starts)[i], longs(mine.starts)[i + 1]):
-        row = longs(mine.members)[at]
-        worst = max(worst, worst_value(lists, row))
-        primary = max(primary, doubles(lists.primaries)[row * lists.k] if lists.rule == NEAREST else np.inf)
-    limit = rescale.limit(pair, mine.statistics, worst, primary)
+        entry = worst(mine.lists, longs(mine.members)[at])
+        value, primary = max(value, entry[0]), max(primary, entry[1])
+    limit = rescale.limit(pair, mine.statistics, value, primary)
     floats(mine.limits)[i] = floats(mine.limits)[i] if floats(mine.limits)[i] < limit else limit
-    return worst
-
-
-@helper
-def _count_under(keys: Any, count: int, cut: Any) -> Any:
-    under = np.int32(0)
-    for at in range(count):
-        under = np.int32(under + (keys[at] <= cut))
-    return under
-
-
-@helper
-def _order_of(bits: Any) -> Any:
-    """An integer that orders as the float with these bits does, and the other way round."""
-    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
-
-
-@helper
-def _cut_for(address: int, count: int, least: int, most: int) -> Any:
-    """A key with at least `least` of the keys at or under it, and if bisection finds one, at most `most`."""
-    lowest, highest = np.int32(2**31 - 1), np.int32(-(2**31))
-    for at in range(count):
-        order = _order_of(ints(address)[at])
-        lowest, highest = min(lowest, order), max(highest, order)
-    low, high = np.int32(_order_of(lowest)).view(np.float32), np.int32(_order_of(highest)).view(np.float32)
-    for _ in range(16 if count > most else 0):
-        middle = np.float32(0.5) * low + np.float32(0.5) * high
-        under = _count_under(floats(address), count, middle)
-        low, high = (middle if under < least else low), (high if under < least else middle)
-        if least <= under <= most:
-            break
-    return high
-
-
-@helper
-def _keep_under(keys: Any, others: Any, count: int, limit: Any) -> int:
-    kept = 0
-    for at in range(count):
-        key = keys[at]
-        keys[kept], others[kept] = key, others[at]
-        kept += key <= limit
-    return kept
+    return value
 
 
 @helper
@@ -99,8 +62,48 @@ def _narrow(pair: Any, a: Any, mine: Any, i: int, b: Any) -> None:
     growth, own, wanted = np.float32(pair.growth - 1 + SLACK), floats(a.error)[i], mine.lists.k + 1
     for at in range(mine.capacity):
         floats(mine.uppers)[at] = keys[at] + abs(keys[at]) * growth + (own + floats(b.error)[others[at]])
-    limit = min(floats(mine.limits)[i], round_up(_cut_for(mine.uppers, mine.capacity, wanted, wanted + wanted // 4)))
-    floats(mine.limits)[i], ints(mine.waiting)[i] = limit, _keep_under(keys, others, mine.capacity, limit)
+    limit = min(floats(mine.limits)[i], round_up(cut_for(mine.uppers, mine.capacity, wanted, wanted + wanted // 4)))
+    floats(mine.limits)[i], ints(mine.waiting)[i] = limit, keep_under(keys, others, mine.capacity, limit)
+
+
+@helper
+def _keep_hopeful(mine: Any, i: int, theirs: Any, count: int, bar: float) -> int:
+    """Keep the picks whose distance, or lower bound on it, gives a value no worse than `bar`."""
+    picks, distances, values, kept = ints(mine.picks), doubles(mine.distances), doubles(mine.values), 0
+    for at in range(count):
+        value = rescale.value(mine.statistics, i, theirs.statistics, np.int64(picks[at]), distances[at])
+        picks[kept], distances[kept], values[kept] = picks[at], distances[at], value
+        kept += not value > bar
+    return kept
+
+
+@helper
+def _offer_picks(pair: Any, a: Any, mine: Any, i: int, b: Any, theirs: Any, count: int, bar: float) -> None:
+    picks, distances = ints(mine.picks), doubles(mine.distances)
+    if mine.recheck and bar < np.inf:
+        call(mine.recheck, (pair, a, i, b, picks, count, distances))
+        hopeful = _keep_hopeful(mine, i, theirs, count, bar)
+        mine.wasted, count = mine.wasted + (count - hopeful), hopeful
+    if not count:
+        return
+    first, last = longs(mine.starts)[i], longs(mine.starts)[i + 1]
+    for at in range(0, min(mine.lists.k, 128), 8):
+        place = longs(mine.members)[first] * mine.lists.k + at
+        prefetch(mine.lists.entries.values + 8 * place)
+        prefetch(mine.lists.entries.indices + 4 * place)
+    call(pair.exact, (pair, a, i, b, picks, count, distances))
+    hopeful = _keep_hopeful(mine, i, theirs, count, bar)
+    mine.wasted += CANONICAL_COST * (count - hopeful)
+    for member in range(first, last):
+        row = longs(mine.members)[member]
+        for at in range(hopeful):
+            value = doubles(mine.values)[at]
+            if theirs.copies:
+                start, stop = longs(theirs.starts)[picks[at]], longs(theirs.starts)[picks[at] + 1]
+                offer_copies(mine.lists, row, value, distances[at], shift(longs(theirs.numbers), start), stop - start)
+            else:
+                offer(mine.lists, row, value, distances[at], longs(theirs.numbers)[0] + picks[at])
+        settle(mine.lists, row)
 
 
 @helper
@@ -109,39 +112,20 @@ def _decide(pair: Any, a: Any, mine: Any, i: int, b: Any, theirs: Any, leave: in
     if leave and mine.narrows:
         _narrow(pair, a, mine, i, b)
     address, others = mine.keys + 4 * i * mine.capacity, shift(ints(mine.others), i * mine.capacity)
-    keys, picks, distances, count = (
-        floats(address),
-        ints(mine.picks),
-        doubles(mine.distances),
-        np.int64(ints(mine.waiting)[i]),
-    )
-    first, last = longs(mine.starts)[i], longs(mine.starts)[i + 1]
-    worst = _set_limit(pair, mine, i) if count > leave else np.inf
+    keys, picks, count = floats(address), ints(mine.picks), np.int64(ints(mine.waiting)[i])
+    bar = _set_limit(pair, mine, i) if count > leave else np.inf
     while count > leave:
-        batch, picked, kept = mine.batch, 0, 0
-        cut = _cut_for(address, count, batch - batch // 8, batch)
+        # A full list's k-th value falls as the batch enters, and about half of the batch would not stay.
+        batch, picked, kept = mine.batch if bar == np.inf else max(mine.batch // 2, min(mine.batch, 32)), 0, 0
+        cut = cut_for(address, count, batch - batch // 8, batch)
         for at in range(count):
             key, other = keys[at], others[at]
             pick = (key <= cut) & (picked < batch)
             picks[picked], keys[kept], others[kept] = other, key, other
             picked, kept = picked + pick, kept + (not pick)
-        for at in range(0, 8 * mine.lists.k, 64):
-            place = 8 * longs(mine.members)[first] * mine.lists.k + at
-            prefetch(mine.lists.values + place)
-            prefetch(mine.lists.indices + place)
-        call(pair.exact, (pair, a, i, b, picks, picked, distances))
-        for at in range(picked):
-            j = np.int64(picks[at])
-            value = rescale.value(mine.statistics, i, theirs.statistics, j, distances[at])
-            if value > worst:
-                mine.wasted += 1
-                continue
-            start, stop = longs(theirs.starts)[j], longs(theirs.starts)[j + 1]
-            for member in range(first, last):
-                row = longs(mine.members)[member]
-                offer(mine.lists, row, value, distances[at], shift(longs(theirs.numbers), start), stop - start)
-        worst = _set_limit(pair, mine, i)
-        count = _keep_under(keys, others, kept, floats(mine.limits)[i])
+        _offer_picks(pair, a, mine, i, b, theirs, picked, bar)
+        bar = _set_limit(pair, mine, i)
+        count = keep_under(keys, others, kept, floats(mine.limits)[i])
     ints(mine.waiting)[i] = count
 
 

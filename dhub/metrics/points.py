@@ -56,10 +56,11 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    def only(self, kept: np.ndarray) -> Groups:
+        return Groups(np.append(0, np.cumsum(self.sizes[kept])), self.members[np.repeat(kept, self.sizes)])
+
     def repeated(self) -> Groups:
-        """Only the groups of two or more."""
-        sizes = self.sizes
-        return Groups(np.append(0, np.cumsum(sizes[sizes > 1])), self.members[np.repeat(sizes > 1, sizes)])
+        return self.only(self.sizes > 1)
 
     @classmethod
     def singles(cls, count: int) -> Groups:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dhub.kernels import canonical, listed, scalar_tiles, tiles
+from dhub.kernels import canonical, listed, recheck, scalar_tiles, tiles
 from dhub.kernels.memory import Struct, aligned
 from dhub.kernels.pair import BATCH, PAIR, SIDE, TILE_COLS, TILE_ROWS
 from dhub.kernels.ratios import TOLERANCE
@@ -149,6 +149,11 @@ class Pairing:
             return operands.for_right(fields, screen)
         packed["rows"] = fields
         return operands.for_left(fields, screen)
+
+    def recheck(self) -> int:
+        """The address of a closer bound for this screen's survivors, or 0."""
+        helps = self.screen == "integer" and self._metric.form in recheck.FORMS
+        return recheck.dense(self._metric.form, self.left.rows.itemsize) if helps else 0
 
     def distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Canonical distances of the listed pairs."""

@@ -29,13 +29,13 @@ def _names_checksum(archive: zipfile.ZipFile) -> bytes:
     return b"%08x" % zlib.crc32(repr(archive.namelist()).encode())
 
 
-def _read_arrays(file: IO[bytes], prefix: str) -> Arrays:
+def _read_arrays(file: IO[bytes], prefix: str, endings: tuple[str, ...]) -> Arrays:
     arrays = {}
     with zipfile.ZipFile(file) as archive:
         if archive.comment != _names_checksum(archive):
             raise zipfile.BadZipFile
         for key in archive.namelist():
-            if key.startswith(prefix):
+            if key.startswith(prefix) and key.endswith(endings):
                 with archive.open(key) as member:
                     arrays[key.removeprefix(prefix)] = np.lib.format.read_array(member, allow_pickle=False)
                     if member.read(1):  # the checksum is compared only at a member's end
@@ -64,15 +64,15 @@ class Blobs:
             archive.comment = _names_checksum(archive)
         files.write_whole(files.child(self.url, name), buffer.getbuffer(), self.durable)
 
-    def load(self, name: str, prefix: str = "") -> Arrays:
-        """The arrays whose names start with `prefix`, without it."""
+    def load(self, name: str, prefix: str = "", endings: tuple[str, ...] = ("",)) -> Arrays:
+        """The arrays whose names start with `prefix`, without it, and have one of the endings."""
         fs, path = files.locate(files.child(self.url, name))
         fs.invalidate_cache()
         try:
             with fs.open(path, "rb") as file:
                 # On an object store each seek is a request, which costs more than a small blob does.
                 whole = not is_local(self.url) and file.size <= _SMALL_BYTES
-                return _read_arrays(io.BytesIO(file.read()) if whole else file, prefix)
+                return _read_arrays(io.BytesIO(file.read()) if whole else file, prefix, endings)
         except (OSError, *_DAMAGE) as error:
             # A damaged offset makes a seek fail with EINVAL. Other storage errors may pass on a retry.
             if not isinstance(error, (FileNotFoundError, *_DAMAGE)) and getattr(error, "errno", 0) != errno.EINVAL:
@@ -128,7 +128,7 @@ class Column(Source):
         self.chunk_rows = table.step
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return np.ascontiguousarray(self._table.read(self._field, start, stop)[:, : self.shape[1]])
+        return np.ascontiguousarray(self._table.read(self._field, start, stop)[:, : self.shape[1]], self.dtype)
 
     def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """A blob is read whole, so a shorter span would save nothing."""
