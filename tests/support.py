@@ -1,6 +1,7 @@
 """Awkward data, and ways to make small data run through many blocks and panels."""
 
 import contextlib
+import math
 import os
 from pathlib import Path
 from unittest import mock
@@ -65,7 +66,7 @@ def examples(count):
     effort = float(os.environ.get("DHUB_TEST_EFFORT", 0))
     quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck), "phases": ["generate"]}
     return settings(
-        max_examples=int(count * (effort or 1) * float(os.environ.get("DHUB_TEST_SHARE", 1))),
+        max_examples=math.ceil(count * (effort or 1) * float(os.environ.get("DHUB_TEST_SHARE", 1))),
         derandomize=not effort,
         report_multiple_bugs=False,
         **quiet,

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
+import secrets
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,7 @@ from typing import Any
 import numba
 import platformdirs
 from filelock import FileLock
+from numba.core.bytecode import FunctionIdentity
 from numba.core.ccallback import CFunc
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
@@ -70,6 +73,9 @@ def _sole_compiler() -> Iterator[None]:
     """Workers wait for the first to compile and then load its code, instead of racing on the cache."""
     folder = _cache_folder()
     with FileLock(folder / "compile.lock", poll_interval=0.01) if folder else contextlib.nullcontext():
+        # numba tells closures apart by a count that starts at 1 in every process. Two that were cached by
+        # different processes could share a symbol, and the first one loaded would then run for both.
+        FunctionIdentity._unique_ids = itertools.count(secrets.randbits(62))
         yield
 
 
