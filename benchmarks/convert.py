@@ -1,6 +1,6 @@
 """Peak memory of `dhub convert` on a large Parquet file.
 
-python benchmarks/convert.py [--gigabytes 4] [--layout list|columns] [--group-rows N]
+python -m benchmarks.convert [--gigabytes 4] [--layout list|columns] [--group-rows N]
 
 The file and the store are written to the temporary folder and removed afterwards.
 """

@@ -1,6 +1,6 @@
 """The experiments of Chennuru Vankadara and von Luxburg, "Measures of distortion for machine learning" (2018).
 
-    python benchmarks/distortion_paper.py --out distortion-experiments.png
+    python -m benchmarks.distortion_paper --out distortion-experiments.png
 
 docs/distortion-experiments.md gives the design and the findings.
 """

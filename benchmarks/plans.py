@@ -1,6 +1,6 @@
 """Plans and projected costs of a Euclidean self-join on a large cluster. Nothing is computed.
 
-python benchmarks/plans.py [--cores 1000] [--features 768]
+python -m benchmarks.plans [--cores 1000] [--features 768]
 """
 
 from __future__ import annotations

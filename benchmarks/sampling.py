@@ -1,4 +1,4 @@
-"""How often the sampled intervals hold the true value: python benchmarks/sampling.py [hubness|sigma]"""
+"""How often the sampled intervals hold the true value: python -m benchmarks.sampling [hubness|sigma]"""
 
 import sys
 import tempfile

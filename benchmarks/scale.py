@@ -105,9 +105,9 @@ def checkpoints() -> None:
         spent: list[float] = []
 
         def timed(method: object) -> object:
-            def wrapper(*arguments: object) -> object:
+            def wrapper(*arguments: object, **options: object) -> object:
                 results: list[object] = []
-                spent.append(best_of(lambda: results.append(method(*arguments)), 1))
+                spent.append(best_of(lambda: results.append(method(*arguments, **options)), 1))
                 return results[0]
 
             return wrapper

@@ -15,7 +15,6 @@ import psutil
 from dhub.kernels.compiler import cpu_has
 
 # faiss bundles an old OpenBLAS that misreads new CPUs. It reads these when faiss is first imported.
-os.environ.pop("OPENBLAS_L2_SIZE", None)
 if cpu_has("avx2"):
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if cpu_has("avx512f") else "Haswell"
     if not cpu_has("avx512f"):
