@@ -77,23 +77,21 @@ def rows() -> None:
         )
 
 
-def workers() -> None:
+def seconds_on(workers: int, store: str) -> float:
     from distributed import Client, LocalCluster
 
-    if chosen(label := "workers: two over one, 200,000×128"):
-        seconds, local = [], {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-        with data.stored(gaussian(200_000, 128)) as store:
-            for count in (1, 2):
-                with LocalCluster(n_workers=count, **local) as cluster, Client(cluster):
-                    dhub.knn(dhub.load(store)[:20_000])
-                    seconds.append(best_of(partial(dhub.knn, store, memory="1GB"), 1))
-        row(
-            [
-                f"{label} ({seconds[0]:.1f} s, {seconds[1]:.1f} s)",
-                seconds[0] / seconds[1],
-                against(seconds[0] / seconds[1], 1.8),
-            ]
-        )
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=workers, **local) as cluster, Client(cluster):
+        dhub.knn(dhub.load(store)[:20_000])
+        return best_of(partial(dhub.knn, store, memory="1GB"), 3, 30)
+
+
+def workers() -> None:
+    for n in (200_000, 600_000):
+        if chosen(label := f"workers: two over one, {n:,}×128"):
+            with data.stored(gaussian(n, 128)) as store:
+                one, two = seconds_on(1, store), seconds_on(2, store)
+            row([f"{label} ({one:.1f} s, {two:.1f} s)", one / two, against(one / two, 1.8)])
 
 
 def checkpoints() -> None:
