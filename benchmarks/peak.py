@@ -11,9 +11,10 @@ from benchmarks import data
 from benchmarks.timing import best_of
 from dhub.kernels.memory import aligned, call, floats
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS
+from dhub.metrics.frame import Frame
 from dhub.metrics.metric import resolve
 from dhub.metrics.points import Points
-from dhub.metrics.screens import Frame, Pairing
+from dhub.metrics.screens import Pairing
 
 _EXPONENTS = {"integer": 2, "float": 2, "quarters4": 1, "quarters2": 0.5, "power": 0.7, "grid": 1}
 _WIDTH = 512
@@ -29,6 +30,7 @@ def _repeat(pairs: np.ndarray, out: np.ndarray, times: int) -> None:
 def peak_rate(screen: str) -> float:
     """Pairs × features per second."""
     left, right = (Points(data.synthetic("Gaussian", rows, _WIDTH, rows)) for rows in (TILE_ROWS, TILE_COLS))
-    pairing = Pairing([resolve(None, _EXPONENTS[screen])], left, right, Frame(6, np.zeros(_WIDTH)), screen)
+    metric = resolve(None, _EXPONENTS[screen])
+    pairing = Pairing([metric], left, right, Frame.of(metric, 6, left.rows.astype(np.float64)), screen)
     out, times = aligned((16 * TILE,), np.float32), 20
     return times * TILE * _WIDTH / best_of(lambda: _repeat(pairing.records, out, times), 30)

@@ -36,10 +36,10 @@ def report(label: str, ours: float, theirs: float, target: float, products: floa
     row([label, ours, theirs, theirs / ours, against(theirs / ours, target), f"{share:.0%} of {kernel}"])
 
 
-def kernel_of(how: dict, spec: str) -> str:
+def kernel_of(how: dict) -> str:
     if "p" in how:
         return {1: "quarters4", 0.5: "quarters2"}.get(how["p"], "power")
-    return "float" if "wild" in spec else "integer"
+    return "integer"
 
 
 def self_joins() -> None:
@@ -54,7 +54,7 @@ def self_joins() -> None:
                 if chosen(label):
                     dhub.knn(x[:500], k, **how)
                     ours = best_of(partial(dhub.knn, store, k, **how))
-                    report(label, ours, faiss_seconds(x, k, how), target, products, kernel_of(how, spec))
+                    report(label, ours, faiss_seconds(x, k, how), target, products, kernel_of(how))
 
 
 def sweep() -> None:

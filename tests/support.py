@@ -25,6 +25,7 @@ KINDS = (
     "near copies",
     "mostly zeros",
     "constant magnitude",
+    "clump and outlier feature",
 )
 
 
@@ -49,6 +50,9 @@ def awkward(kind, n, d, seed, dtype=np.float64):
         x = np.round(x * 3) * (rng.random((n, d)) < 0.04)
     elif kind == "constant magnitude":
         x = np.sign(x) * 0.1
+    elif kind == "clump and outlier feature":
+        x = np.where(rng.random((n, 1)) < 0.2, x[0] + 0.01 * x, x)
+        x[:, -1] *= 10.0 ** rng.integers(0, 5)
     return x.astype(dtype)
 
 

@@ -15,9 +15,10 @@ from dhub.engine.budget import Resources
 from dhub.engine.survey import Data, row_bytes
 from dhub.folds.strips import check_stop
 from dhub.kernels.pair import TILE_COLS
+from dhub.metrics.frame import LARGEST_P, Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Points, working_type
-from dhub.metrics.screens import LARGEST_P, Frame, Pairing, tight_pairing
+from dhub.metrics.screens import Pairing, tight_pairing
 from dhub.storage.source import SPAN_BYTES, Source
 from dhub.storage.subset import Selection, stack, take
 
@@ -75,8 +76,8 @@ class Space:
             width = needed = left = 0
         spans = min(SPAN_BYTES, max(row_bytes(source) * source.shape[0] for source in sources))
         overhead = max(source.read_overhead for source in sources) + spans
-        centre = np.zeros(0) if sparse or not width else _centre(metric, inputs[0].sample)
-        frame = Frame(max(data.magnitude for data in inputs), centre)
+        sample = np.empty((0, 0)) if sparse or not width else inputs[0].sample
+        frame = Frame.of(metric, max(data.magnitude for data in inputs), sample)
         return cls(metric, frame, dtype, sparse, width, needed + 200, left + 200, overhead, stored)
 
     @property
@@ -148,17 +149,6 @@ class Space:
     def scan(self, source: Source, rows: range, most: int) -> Iterator[tuple[range, Loaded]]:
         """The panels of a range of rows."""
         return read_ahead(lambda panel: self.load((source, panel)), plan.panels(rows, most))
-
-
-def _centre(metric: Metric, sample: np.ndarray) -> np.ndarray:
-    """A mean without the extremes, which one wild row cannot move."""
-    if metric.name == "cosine":
-        sample = sample / np.maximum(abs(sample).max(axis=1, keepdims=True), 5e-324)
-        sample = sample / np.maximum(np.sqrt(np.square(sample).sum(axis=1, keepdims=True)), 1)
-    if not len(sample):
-        return np.zeros(sample.shape[1])
-    kept = np.sort(sample, axis=0)[len(sample) // 8 : len(sample) - len(sample) // 8]
-    return (kept / len(kept)).sum(axis=0)
 
 
 def shelf(spaces: Sequence[Space], rows: int, panel_rows: int) -> dict[Any, Any] | None:

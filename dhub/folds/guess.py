@@ -12,8 +12,9 @@ from dhub.folds.strips import strips
 from dhub.kernels.guess import guess_limits
 from dhub.kernels.memory import aligned
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS
+from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
-from dhub.metrics.screens import Frame, Pairing
+from dhub.metrics.screens import Pairing
 
 #: The sample is at most this share of the columns, holds about this many neighbours, and costs this per neighbour.
 _SHARE, _NEIGHBORS, _NANOSECONDS = 1 / 8, 12, 200

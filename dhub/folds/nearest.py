@@ -16,9 +16,10 @@ from dhub.kernels import nearest as kernel
 from dhub.kernels.memory import Struct, aligned
 from dhub.kernels.pair import BATCH, TILE
 from dhub.kernels.tiles import GRID_PLANES
+from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.operands import line
-from dhub.metrics.screens import Frame, Pairing, promising
+from dhub.metrics.screens import Pairing, promising
 
 #: With fewer quarter-step p than this, separate kernels beat the one that computes all sixteen.
 _GRID_FROM = 3

@@ -7,19 +7,33 @@ import numpy as np
 from dhub.kernels.compiler import helper, kernel
 from dhub.kernels.memory import bits_of
 
-#: Columns of the `sums` that `round_rows` writes.
-SQUARES, ALONG_CENTRE, LOST_SQUARES, STEP_SIZE, ROUNDED_SUM = range(5)
+AXES = 2
+#: Columns of the `sums` that `round_rows` writes. ALONG_AXES is the first of one per axis.
+SQUARES, ALONG_CENTRE, REST_SQUARES, LOST_SQUARES, STEP_SIZE, ROUNDED_SUM, ALONG_AXES = range(7)
 
 
 @helper(any_order=True)
-def _sums(u: np.ndarray, centre: np.ndarray) -> tuple[float, float, int]:
-    squares, along, largest = 0.0, 0.0, 0
+def _sums(u: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> tuple[float, float, float, float]:
+    squares, along, first, second = 0.0, 0.0, 0.0, 0.0
     for at in range(len(u)):
         squares += u[at] * u[at]
         along += u[at] * centre[at]
+        first += u[at] * axes[0, at]
+        second += u[at] * axes[1, at]
+    return squares, along, first, second
+
+
+@helper(any_order=True)
+def _take_out(u: np.ndarray, axes: np.ndarray, first: float, second: float) -> tuple[float, float]:
+    """Remove u's parts along the axes, and give the rest's squares and largest magnitude."""
+    squares, largest = 0.0, 0
+    for at in range(len(u)):
+        rest = u[at] - (first * axes[0, at] + second * axes[1, at])
+        u[at] = rest
+        squares += rest * rest
         # An integer maximum vectorises where a floating-point one does not.
-        largest = max(largest, bits_of(abs(u[at])))
-    return squares, along, largest
+        largest = max(largest, bits_of(abs(rest)))
+    return squares, np.int64(largest).view(np.float64)
 
 
 @helper(any_order=True)
@@ -38,19 +52,22 @@ def round_rows(
     rows: np.ndarray,
     factors: np.ndarray,
     centre: np.ndarray,
+    axes: np.ndarray,
     levels: int,
     u: np.ndarray,
     out: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Write u = row × factor − centre to `out`: as it is, or as integers within ±levels times a step."""
+    """Write u = row × factor − centre to `out`: as it is, or its rest beside the axes as steps within ±levels."""
     for i in range(len(rows)):
         row, factor, rounded = rows[i], factors[i], out[i]
         for at in range(len(u)):
             u[at] = row[at] * factor - centre[at]
-        sums[i, SQUARES], sums[i, ALONG_CENTRE], largest = _sums(u, centre)
+        sums[i, SQUARES], sums[i, ALONG_CENTRE], first, second = _sums(u, centre, axes)
         if levels:
-            step = np.float64(np.float32(max(np.int64(largest).view(np.float64) / levels, 2.0**-60)))
+            sums[i, ALONG_AXES], sums[i, ALONG_AXES + 1] = first, second
+            sums[i, REST_SQUARES], largest = _take_out(u, axes, first, second)
+            step = np.float64(np.float32(max(largest / levels, 2.0**-60)))
             sums[i, LOST_SQUARES], sums[i, ROUNDED_SUM] = _quantise(u, step, rounded)
             sums[i, STEP_SIZE] = step
         else:

@@ -78,8 +78,8 @@ def first_bits(count: int) -> int:
 @helper
 def fill_upper(pair: Any, row: int, column: int, tile: Any) -> None:
     call(pair.tile, (pair, row, column, tile))
-    growth, theirs = np.float32(pair.growth * (1 + SLACK)), shift(floats(pair.right.error), column)
+    growth, theirs = np.float32(pair.growth * (1 + SLACK) - 1), shift(floats(pair.right.error), column)
     for i in range(TILE_ROWS):
         mine, keys = floats(pair.left.error)[row + i], shift(tile, i * TILE_COLS)
         for j in range(TILE_COLS):
-            keys[j] = keys[j] * growth + (mine + theirs[j])
+            keys[j] += abs(keys[j]) * growth + (mine + theirs[j])

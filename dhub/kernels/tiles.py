@@ -18,6 +18,7 @@ from numba.core import cgutils
 
 from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has, intrinsic
 from dhub.kernels.memory import floats, shift
+from dhub.kernels.packing import AXES
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, TILE_SIGNATURE
 from dhub.kernels.vectors import F32, F64, I8, I16, I32, I64, Memory, Vec, accumulate, constant, splat
 
@@ -32,8 +33,9 @@ TERM_ERRORS = {"power": 2.5e-5, "grid": 2.0**-13 * cpu_has("avx512f")}
 INTEGER: Any = np.int8 if cpu_has("avx512vnni") or cpu_has("dotprod") else np.int16 if cpu_has("avx2") else None
 #: VNNI wants one operand unsigned, so the right one is stored plus this.
 INTEGER_BIAS = 128 if cpu_has("avx512vnni") else 0
-#: Per-row terms of the product kernels, in the order stored.
-OFFSET, STEP, RESIDUAL, NORM, BIAS = range(5)
+#: Per-row terms of the product kernels, in the order stored. ALONG is the first of one per axis.
+OFFSET, STEP, RESIDUAL, NORM, ALONG = range(5)
+BIAS = ALONG + AXES
 
 
 @dataclass(frozen=True)
@@ -183,10 +185,12 @@ def _block(plan: Recipe) -> Any:
                 elif plan.element == F32:
                     bound = total.times_plus(-2, term(0, OFFSET, row) + term(1, OFFSET, column))
                 else:
-                    # The left STEP, RESIDUAL and NORM are stored times -2.
+                    # The left terms from STEP to the last axis are stored times -2.
                     bound = term(0, OFFSET, row) + term(1, OFFSET, column)
                     bound = term(0, RESIDUAL, row).times_plus(term(1, NORM, column), bound)
                     bound = term(0, NORM, row).times_plus(term(1, RESIDUAL, column), bound)
+                    for axis in range(ALONG, BIAS):
+                        bound = term(0, axis, row).times_plus(term(1, axis, column), bound)
                     scaled = total.convert("sitofp", F32) * term(0, STEP, row)
                     bound = scaled.times_plus(term(1, STEP, column), bound)
                 (Memory(builder, args[5], F32) + (at % plan.planes * TILE + row * TILE_COLS + column)).store(bound)

@@ -9,6 +9,7 @@ import numpy as np
 from dhub.kernels import packing, scalar_tiles, tiles
 from dhub.kernels.memory import aligned
 from dhub.kernels.pair import BATCH, TILE_COLS
+from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Points, frozen
 
@@ -50,15 +51,17 @@ def for_right(fields: Fields, screen: str) -> Fields:
     return fields | {"operand": packed}
 
 
-def products(points: Points, metric: Metric, scale: float, centre: np.ndarray, integer: bool) -> Fields:
+def products(points: Points, metric: Metric, scale: float, frame: Frame, integer: bool) -> Fields:
     """key = offset[i] + offset[j] − 2 u·v, for u = row × scale − centre rounded to integers or float32."""
     count, width = points.rows.shape
     dtype = np.dtype(tiles.INTEGER if integer else np.float32)
     levels = min(np.iinfo(dtype).max, 2047, int((2**31 / (width + 1)) ** 0.5)) if integer else 0
     per_word = 4 // dtype.itemsize
-    operand, sums = aligned((padded(count), -(-width // per_word) * per_word), dtype), np.zeros((count, 5))
+    operand = aligned((padded(count), -(-width // per_word) * per_word), dtype)
+    sums = np.zeros((count, packing.ALONG_AXES + packing.AXES))
+    centre = frame.centre if points.cosine else frame.centre * scale
     factors = points.inverse_norms() if points.cosine else np.full(count, scale)
-    packing.round_rows(frozen(points.rows), factors, centre, levels, np.empty(width), operand, sums)
+    packing.round_rows(frozen(points.rows), factors, centre, frame.axes, levels, np.empty(width), operand, sums)
     squares = offsets = sums[:, packing.SQUARES]
     # The canonical distance has rounding errors of its own, where they are not relative to it.
     error: Any = (width + 8) * 2.0**-100
@@ -69,15 +72,16 @@ def products(points: Points, metric: Metric, scale: float, centre: np.ndarray, i
         offsets = -2 * sums[:, packing.ALONG_CENTRE] - centre_squares
         error += (width + 8) * (2.0**-49 * (squares + centre_squares) + (2.0**-536 * scale) ** 2)
     lost = np.sqrt(sums[:, packing.LOST_SQUARES]) * (1 + 2.0**-20)
-    norms = (np.sqrt(squares) + lost) * (1 + 2.0**-20)
+    norms, rests = ((np.sqrt(each) + lost) * (1 + 2.0**-20) for each in (squares, sums[:, packing.REST_SQUARES]))
     error = error + 8 * ROUNDING * abs(offsets) + (8 * ROUNDING + (0 if integer else sum_error(width))) * norms**2
-    terms = aligned((5, padded(count)), np.float32)
-    terms[: tiles.BIAS, :count] = offsets - error, sums[:, packing.STEP_SIZE], lost, norms
+    terms = aligned((tiles.BIAS + 1, padded(count)), np.float32)
+    terms[: tiles.ALONG, :count] = offsets - error, sums[:, packing.STEP_SIZE], lost, rests
+    terms[tiles.ALONG : tiles.BIAS, :count] = sums[:, packing.ALONG_AXES :].T
     terms[tiles.BIAS, :count].view(np.int32)[:] = -tiles.INTEGER_BIAS * sums[:, packing.ROUNDED_SUM]
     words = operand.view(np.int32) if integer else operand
     if integer:
         # r·N ≤ (r² / c + c·N²) / 2 for any c, which splits a pair's error between its rows.
-        error = error + lost**2 * levels + norms**2 / levels
+        error = error + lost**2 * levels + rests**2 / levels
     return {"operand": words, "terms": terms, "pitch": padded(count), "error": line(count, 2 * error)}
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,34 +12,13 @@ from dhub.kernels.memory import Struct, aligned
 from dhub.kernels.pair import BATCH, PAIR, SIDE, TILE_COLS, TILE_ROWS
 from dhub.kernels.ratios import TOLERANCE
 from dhub.metrics import operands
+from dhub.metrics.frame import LARGEST_P, WIDEST_FOR_INTEGERS, Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.operands import ROUNDING, Fields
 from dhub.metrics.points import Points
 
-#: Above this, p-th powers leave float32's range on ordinary data.
-LARGEST_P = 20
-#: The same for int32 sums of bytes.
-_WIDEST_FOR_INTEGERS = 32768
 #: Of a trial tile's columns, how many may be the nearest for all that a useful screen knows.
 _MOST_RIVALS = 14
-
-
-@dataclass(frozen=True)
-class Frame:
-    """What all panels of a job share, so that their keys compare. It changes speed, never a result."""
-
-    #: At least the largest |value|.
-    magnitude: float
-    #: Near the middle of the rows (for cosine, of their directions), as a product's error grows with norms.
-    centre: np.ndarray
-
-    def scale(self, metric: Metric, largest_p: float) -> float:
-        """A power of two that puts keys high in float32's range, which leaves room for small distances."""
-        if metric.name == "cosine":
-            return 1.0
-        top = int(min(40, 90 / largest_p)) if largest_p <= LARGEST_P else 40
-        limit = 500 if metric.name == "dot" else 1000
-        return 2.0 ** max(min(top - 1 - math.frexp(self.magnitude)[1], limit), -1020)
 
 
 def choices(metric: Metric, points: Points, *, tight: bool) -> list[str]:
@@ -52,7 +29,7 @@ def choices(metric: Metric, points: Points, *, tight: bool) -> list[str]:
     if points.sparse:
         return ["sparse"]
     if metric.is_product:
-        integer = not tight and tiles.INTEGER is not None and points.rows.shape[1] <= _WIDEST_FOR_INTEGERS
+        integer = not tight and tiles.INTEGER is not None and points.rows.shape[1] <= WIDEST_FOR_INTEGERS
         return ["integer"] * integer + ["float"] + ["l2"] * (metric.name != "dot")
     return ["max" if large_p else f"quarters{metric.quarters}" if metric.quarters else "power"]
 
@@ -70,9 +47,8 @@ class Pairing:
         self, metrics: Sequence[Metric], left: Points, right: Points, frame: Frame, screen: str | None = None
     ) -> None:
         self.left, self.right, self.screen = left, right, screen
-        self._metric, self._width = metrics[0], left.rows.shape[1]
+        self._metric, self._width, self._frame = metrics[0], left.rows.shape[1], frame
         self._scale = frame.scale(metrics[0], 4 if screen == "grid" else metrics[0].p or 2)
-        self._centre = frame.centre if left.cosine else frame.centre * self._scale
         keys = [self._key_form(metric) for metric in metrics]
         self._floor = max(key["floor"] for key in keys)
         shared = {"width": self._width, "floor": self._floor, **self._sides()}
@@ -142,7 +118,7 @@ class Pairing:
         if "rows" in packed:
             fields = packed["rows"]
         elif screen in ("integer", "float"):
-            fields = operands.products(points, metric, self._scale, self._centre, screen == "integer")
+            fields = operands.products(points, metric, self._scale, self._frame, screen == "integer")
         else:
             fields = operands.direct(points, self._scale, self._floor)
         if role == "right":

@@ -26,7 +26,7 @@ def test_property_tests_pass(variant):
     if not cpu_has(needed):
         pytest.skip(f"this CPU lacks {needed}")
     target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "DHUB_TEST_SHARE": "0.25"}
-    chosen = "test_dense or one_pass or long_sweeps or test_long_panels or equals_brute_force"
+    chosen = "test_dense or one_pass or long_sweeps or test_long_panels or equals_brute_force or test_screens"
     command = [sys.executable, "-m", "pytest", "-xq", "-p", "no:cacheprovider", os.path.dirname(__file__), "-k", chosen]
     done = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
