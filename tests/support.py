@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from dhub.analysis import search
 from dhub.engine import plan
 from dhub.engine.space import Space
 
@@ -77,12 +78,15 @@ def examples(count):
     )
 
 
-#: Blocks per side, and rows per panel.
-layouts = st.sampled_from([(1, 10**6), (1, 10**6), (1, 150), (3, 10**6), (4, 37), (5, 10**6)])
+#: Blocks per side, rows per panel, and whether a self-join uses symmetry.
+layouts = st.sampled_from(
+    [(1, 10**6), (1, 10**6), (1, 150), (3, 10**6), (4, 37), (5, 10**6), (1, 10**6, False), (3, 150, False)]
+)
 
 
 @contextlib.contextmanager
-def cut_into(blocks, panel_rows):
+def cut_into(blocks, panel_rows, symmetric=True):
+    """Self-joins use symmetry as told, whatever the length of their lists."""
     fitting = Space.panel_rows
 
     def capped(*args, **kwargs):
@@ -92,6 +96,7 @@ def cut_into(blocks, panel_rows):
     with (
         mock.patch.object(plan, "task_count", return_value=blocks * (blocks + 1) // 2),
         mock.patch.object(Space, "panel_rows", capped),
+        mock.patch.multiple(search, _LONG_LIST=0, _REFILL_NANOSECONDS=0 if symmetric else 1e12),
     ):
         yield
 

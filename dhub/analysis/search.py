@@ -25,6 +25,8 @@ from dhub.storage.subset import numbers, take
 ENTRY_BYTES = 24 * 4
 #: The sixteen quarter-step norms at once cost about this many times the slowest of them.
 _GRID_COST = 2
+#: From this length on, the entries that a later block pushes out again cost about this much per kept one.
+_LONG_LIST, _REFILL_NANOSECONDS = 32, 1000
 
 
 @dataclass(frozen=True)
@@ -136,16 +138,17 @@ def search(
     reduction: str | None = None,
 ) -> Table:
     """Lists for each metric, as the fields "0/indices", "0/values", "1/indices" and so on."""
-    symmetric, planes = queries is corpus and not space.given, len(metrics)
+    planes = len(metrics)
     work = plan.Pass(
         title,
         queries.count,
         corpus.count,
-        "symmetric" if symmetric else "blocks",
+        "symmetric" if queries is corpus and not space.given else "blocks",
         _nanoseconds(space, metrics),
         state_bytes=planes * ranking.k * ENTRY_BYTES,
         read_bytes=space.stored_bytes,
         kept_bytes=planes * ranking.k * 24,
+        refill_nanoseconds=planes * ranking.k * _REFILL_NANOSECONDS if ranking.k >= _LONG_LIST else 0,
     )
     grid, available = session.plan(name, work)
     extra = nearest.bytes_per_row(ranking.k, planes) + 16 * (corpus.statistics.shape[1] if corpus.statistics else 0)
@@ -156,6 +159,6 @@ def search(
         longest = max(
             most, space.panel_rows(session.resources, available, extra + space.left_bytes - space.row_bytes, share=0.7)
         )
-    kept = shelf([space], corpus.count + queries.count * (queries is not corpus), most) if planes == 1 else None
-    fold = _NearestFold(space, metrics, queries, corpus, ranking, reduction, symmetric, most, longest, kept)
+    kept = shelf([space], corpus.count + queries.count * (not grid.symmetric), most) if planes == 1 else None
+    fold = _NearestFold(space, metrics, queries, corpus, ranking, reduction, grid.symmetric, most, longest, kept)
     return sweep(session, name, title, grid, fold)

@@ -37,10 +37,18 @@ class Pass:
     #: Stored size of an input row, and of what is kept per row.
     read_bytes: int
     kept_bytes: int
+    #: What symmetry costs a row, whose state is then built up once per block instead of once.
+    refill_nanoseconds: float = 0
+
+    @property
+    def layout(self) -> str:
+        """The shape, unless symmetry would cost more than the half of the pairs that it saves."""
+        wasteful = self.shape == "symmetric" and self.refill_nanoseconds > self.columns * self.pair_nanoseconds / 2
+        return "strips" if wasteful else self.shape
 
     @property
     def pairs(self) -> float:
-        return self.rows * self.columns / (2 if self.shape == "symmetric" else 1)
+        return self.rows * self.columns / (2 if self.layout == "symmetric" else 1)
 
 
 @dataclass(frozen=True)
@@ -119,14 +127,14 @@ def split(count: int, parts: float, slots: int = 1) -> Blocks:
 def plan(work: Pass, resources: Resources) -> Grid:
     slots = resources.slots
     tasks = task_count(work.pairs * work.pair_nanoseconds * 1e-9, slots)
-    sides = 2 if work.shape == "symmetric" else 1
+    sides = 2 if work.layout == "symmetric" else 1
     least = work.rows / rows_that_fit(resources, resources.task_bytes * _STATE_SHARE, sides * work.state_bytes)
-    if work.shape == "symmetric":
+    if work.layout == "symmetric":
         parts = max(math.sqrt(2 * tasks - 1), least)
         # Two blocks would leave one task, of half the work, to run alone.
         blocks = split(work.rows, 3 if 1 < parts <= 2 and slots > 1 else parts, slots)
         return Grid(blocks, blocks, True, slots)
-    if work.shape == "strips":
+    if work.layout == "strips":
         parts = max(min(tasks, max(work.rows / _SHORTEST_STRIP, slots)), least)
         return Grid(split(work.rows, parts, slots), Blocks(work.columns, work.columns), False, slots)
     rows = split(work.rows, max(math.sqrt(tasks * work.rows / work.columns), least, 1), slots)

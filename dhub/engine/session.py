@@ -110,7 +110,7 @@ class Session:
 
         self.passes.append(work)
         rows, columns, slots = self.remember(f"{name}.plan", make)["steps"].tolist()
-        grid = Grid(Blocks(work.rows, rows), Blocks(work.columns, columns), work.shape == "symmetric", slots)
+        grid = Grid(Blocks(work.rows, rows), Blocks(work.columns, columns), work.layout == "symmetric", slots)
         return grid, planner.panel_bytes(work, grid, self.resources)
 
     def table(self, name: str, title: str, blocks: Blocks, compute: Callable[[range], Arrays]) -> Table:

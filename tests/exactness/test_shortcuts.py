@@ -17,7 +17,7 @@ from tests.support import KINDS, awkward, cut_into, examples
 pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
 #: The usual room, and so little that most guesses are too low.
 margins = st.sampled_from([guess._MARGIN, -1.0])
-long_layouts = st.sampled_from([(1, 10**6), (1, 1100), (2, 10**6)])
+long_layouts = st.sampled_from([(1, 10**6), (1, 1100), (2, 10**6), (2, 10**6, False)])
 
 
 @st.composite
