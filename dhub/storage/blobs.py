@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
+import tenacity
 
 from dhub.errors import StorageError
 from dhub.storage import files
@@ -29,6 +30,8 @@ def _names_checksum(archive: zipfile.ZipFile) -> bytes:
     return b"%08x" % zlib.crc32(repr(archive.namelist()).encode())
 
 
+# NumPy parses headers with `ast`, which raises at random in some releases of Python 3.11 when two threads use it.
+@tenacity.retry(retry=tenacity.retry_if_exception_type(SystemError), stop=tenacity.stop_after_attempt(10), reraise=True)
 def _read_arrays(file: IO[bytes], prefix: str, endings: tuple[str, ...]) -> Arrays:
     arrays = {}
     with zipfile.ZipFile(file) as archive:

@@ -1,10 +1,12 @@
 """What may be reused, replaced and opened at `out`."""
 
+import ast
 import errno
 import fcntl
 import os
 import resource
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -106,6 +108,15 @@ def test_no_flipped_bit_changes_a_checkpoint_unnoticed(tmp_path):
         except StorageError:
             refused += 1
     assert refused > len(raw)
+
+
+def test_a_checkpoint_is_read_again_when_threads_upset_pythons_parser(tmp_path):
+    store = blobs.Blobs(str(tmp_path))
+    store.save("blob", {"a": np.arange(3), "b": np.ones(2)})
+    race = SystemError("AST constructor recursion depth mismatch")
+    with mock.patch.object(ast, "parse", wraps=ast.parse, side_effect=[mock.DEFAULT, race, *[mock.DEFAULT] * 2]):
+        arrays = store.load("blob")
+    assert {key: value.tolist() for key, value in arrays.items()} == {"a": [0, 1, 2], "b": [1, 1]}
 
 
 def test_a_second_run_on_one_output_is_refused(site, commands, undisturbed, out):
