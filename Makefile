@@ -18,6 +18,9 @@ audit: export AUDITED := $(or $(value DATA),$(DIGITS))
 audit: $(VENV)/installed-all $(if $(value DATA),,$(DIGITS))
 	@$(BIN)/python -m dhub audit "$$AUDITED" $(if $(value DATA),,--key X --labels y) $(ARGS)
 
+# Without cached bytecode, each of the tests' many processes would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 test: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,8 +33,14 @@ $(BIN)/pip:
 		{ echo "dhub needs Python 3.11 to 3.13. Name one, as in PYTHON=python3.12." >&2; exit 1; }
 	"$(PYTHON)" -m venv $(VENV)
 
-$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/installed-all: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[all]"
+	@touch $@
+
+# pip would search for minutes for a boto3 that suits both moto and s3fs.
+$(VENV)/installed-test: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python -m uv pip install --quiet --python $(BIN)/python --editable ".[test]"
 	@touch $@
 
 $(DIGITS): | $(VENV)/installed-all

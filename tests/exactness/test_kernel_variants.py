@@ -25,6 +25,8 @@ def test_property_tests_pass(variant):
     name, features, needed = VARIANTS[variant]
     if not cpu_has(needed):
         pytest.skip(f"this CPU lacks {needed}")
+    if needed == "avx512bw" and not cpu_has("avx512vnni"):
+        pytest.skip("every other test runs on this variant")
     target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "DHUB_TEST_SHARE": "0.25"}
     chosen = "test_dense or one_pass or long_sweeps or test_long_panels or equals_brute_force or test_screens"
     command = [sys.executable, "-m", "pytest", "-xq", "-p", "no:cacheprovider", os.path.dirname(__file__), "-k", chosen]
