@@ -69,9 +69,9 @@ class Journal:
             self._note("computed", name)
             if self._full():
                 self._note("held", os.getpid())
-            while self._full():
-                check_stop()
-                time.sleep(0.01)
+                while self._full():
+                    check_stop()
+                    time.sleep(0.01)
             save(blobs, name, arrays)
             self._note("saved", name)
 
