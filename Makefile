@@ -11,7 +11,7 @@ PYTEST_ARGS =
 BIN = $(VENV)/bin
 DIGITS = $(VENV)/digits.npz
 
-.PHONY: audit test
+.PHONY: audit test lint pytest
 
 # Through the environment, a path keeps its spaces, quotes and dollar signs.
 audit: export AUDITED := $(or $(value DATA),$(DIGITS))
@@ -21,13 +21,16 @@ audit: $(VENV)/installed-all $(if $(value DATA),,$(DIGITS))
 # Without cached bytecode, each of the tests' many processes would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-# Three processes fill two cores, since tests also wait for clusters and for each other's compiling.
-test: $(VENV)/installed-test
+test: lint pytest
+
+lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest -n 3 --dist worksteal $(PYTEST_ARGS)
+
+pytest: $(VENV)/installed-test
+	$(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
 
 $(BIN)/pip:
 	@"$(PYTHON)" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \

@@ -28,7 +28,10 @@ def test_property_tests_pass(variant):
     if needed == "avx512bw" and not cpu_has("avx512vnni"):
         pytest.skip("every other test runs on this variant")
     target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "DHUB_TEST_SHARE": "0.25"}
-    chosen = "test_dense or one_pass or long_sweeps or test_long_panels or equals_brute_force or test_screens"
+    chosen = "test_dense or one_pass or long_sweeps or test_long_panels or test_screens"
+    # The other analyses use the same inner loops, and take long to compile.
+    if variant != "sse2" or os.environ.get("DHUB_TEST_EFFORT"):
+        chosen += " or equals_brute_force"
     command = [sys.executable, "-m", "pytest", "-xq", "-p", "no:cacheprovider", os.path.dirname(__file__), "-k", chosen]
     done = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
