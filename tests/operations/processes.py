@@ -5,10 +5,13 @@ length. That puts a fault at an exact moment without any timing.
 """
 
 import asyncio
+import contextlib
 import ctypes
+import faulthandler
 import json
 import multiprocessing
 import os
+import signal
 import sys
 import time
 import uuid
@@ -26,12 +29,22 @@ PATIENCE = 240
 _FORKS = multiprocessing.get_context("forkserver")
 _PRELOADED = ["dhub.cli.running", "dhub.engine.cluster", "scipy.stats", "zarr", "s3fs", "tests.operations.warm"]
 _FORKS.set_forkserver_preload([__name__, *_PRELOADED])
+_alive = set()
+
+
+def _stacks():
+    """What every process is doing, since a hang seldom comes twice."""
+    for process in _alive:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGUSR1)
+    time.sleep(1)
+    return "\n".join(["Timed out.", *(f"--- process {each.pid}\n{each.stderr[-6000:]}" for each in _alive)])
 
 
 def until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
+        assert time.monotonic() < deadline, _stacks()
         time.sleep(0.01)
     return found
 
@@ -84,6 +97,7 @@ def _child(target, arguments, log, journal, env=None, config=None, namespace=Non
             assert ctypes.CDLL(None).setns(file.fileno(), 0) == 0
     for descriptor, ending in ((1, "out"), (2, "err")):
         os.dup2(os.open(f"{log}.{ending}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    faulthandler.register(signal.SIGUSR1, 2)
     os.environ.update(env or {})
     dask.config.set(config or {})
     plan._SHORTEST, plan._TASKS_PER_SLOT = 1e-9, 24  # many tasks from little data
@@ -121,6 +135,7 @@ class Process:
         self._process = _FORKS.Process(target=_child, args=(target, arguments, self._log, journal), kwargs=options)
         self._process.start()
         self.pid = self._process.pid
+        _alive.add(self)
 
     @property
     def stdout(self):
@@ -137,6 +152,8 @@ class Process:
 
     def wait(self):
         self._process.join(PATIENCE)
+        assert self._process.exitcode is not None, _stacks()
+        _alive.discard(self)
         return self._process.exitcode
 
     def kill(self):
