@@ -7,6 +7,7 @@ import logging
 import os
 import pickle
 import queue
+import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
@@ -18,7 +19,7 @@ from typing import Any
 import cloudpickle
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, get_worker
 
 from dhub.engine import budget
 from dhub.engine.tasks import Guard, Task, stop_tasks
@@ -54,6 +55,10 @@ def _make_probe() -> Callable[[], tuple[str, int]]:
 def _make_entry() -> Callable[[str, bytes], Any]:
     # Tasks travel as bytes: the scheduler then needs no dhub, and a worker checks its own before it unpacks one.
     def enter(expected: str, packed: bytes) -> Any:
+        # Python 3.11 can deadlock if it collects garbage during a profiler's sample (CPython gh-106883). A task's
+        # garbage outlives it, so the profiler stays off.
+        if sys.version_info < (3, 12) and (profiler := get_worker().periodic_callbacks.get("profile")):
+            get_worker().loop.add_callback(profiler.stop)
         try:
             from dhub.version import __version__ as version
         except ImportError:
@@ -163,9 +168,10 @@ class ClusterRunner:
             except queue.Empty:
                 continue
             task, attempt = self._running.pop(future)
+            status = future.status
             try:
                 # A checkpoint's task returns nothing, so its worker need not be asked, or even be alive.
-                empty = future.status == "finished" and future.type is type(None)
+                empty = status == "finished" and future.type is type(None)
                 # If its worker died just now the task runs again, which must not block this loop.
                 result = None if empty else future.result(timeout=2)
             except ImportError as error:
@@ -173,6 +179,8 @@ class ClusterRunner:
                     raise
                 raise _other_version(error.args[0]) from None
             except TimeoutError:
+                if status == "error":  # the task's own, which no waiting will end
+                    raise
                 self._running[future] = task, attempt
                 done.put(future)
             except (KilledWorker, CancelledError) as error:

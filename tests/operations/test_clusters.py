@@ -1,10 +1,12 @@
 """Clusters that are secured, split, unreachable or unfit."""
 
 import ctypes
+import gc
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import uuid
 from functools import partial
 
@@ -52,6 +54,26 @@ def test_another_version_on_a_worker_that_joins_or_is_there(site, commands):
     site.add_worker(prepare=other_version)
     assert "dhub is 0.0.1" in job.refusal()
     assert "dhub is 0.0.1" in site.on_cluster(*commands["knn"]).refusal()
+
+
+def collect_only_while_sampling():
+    """Put every garbage collection where chance puts a few: inside the profiler's look at the threads."""
+    current_frames = sys._current_frames
+
+    def sample():
+        gc.enable()
+        frames = current_frames()
+        gc.disable()
+        return frames
+
+    gc.disable()
+    sys._current_frames = sample
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="only Python 3.11 collects garbage inside an allocation")
+def test_the_profiler_cannot_freeze_a_worker(site, commands, undisturbed, tmp_path):
+    site.start_cluster(0).add_worker(prepare=collect_only_while_sampling)
+    undisturbed("knn").check(site.on_cluster(*commands["knn"], "--out", tmp_path), tmp_path)
 
 
 def hide(folder):

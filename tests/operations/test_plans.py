@@ -52,6 +52,15 @@ def test_the_scheduler_holds_only_a_window_of_tasks(cluster):
     assert max(live) <= 4 * WINDOW_PER_SLOT  # a release takes a moment to arrive
 
 
+def test_a_tasks_own_timeout_is_not_waited_out(cluster):
+    class Unreachable:
+        def __reduce__(self):
+            return exec, ("raise TimeoutError('while unpacking')",)
+
+    with Client(cluster.address, set_as_default=False) as client, pytest.raises(TimeoutError, match="unpacking"):
+        ClusterRunner(client, None, False).run([Task(Unreachable())], print)
+
+
 def closed(schema):
     """As shipped, the schema accepts misspelt keys."""
     if not isinstance(schema, dict):
