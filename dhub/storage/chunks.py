@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -80,8 +81,9 @@ class ChunkWriter:
             self._buffer[filled:] = 0
             self._write()
         shape = (self.rows, *self._buffer.shape[1:])
+        described: dict[str, Any] = {}  # in memory, since zarr's own writes have no deadline
         zarr.create_array(
-            self._url,
+            described,
             shape=shape,
             dtype=self.dtype,
             chunks=self._buffer.shape,
@@ -89,13 +91,13 @@ class ChunkWriter:
             chunk_key_encoding={"name": "default", "separator": "."},
             zarr_format=3,
         )
+        files.write(files.child(self._url, "zarr.json"), described["zarr.json"].to_bytes())
         return {"shape": shape, "dtype": self.dtype.name, "chunk_rows": len(self._buffer)}
 
     def _write(self) -> None:
         key = _key((self.rows - 1) // len(self._buffer), self._buffer.ndim)
-        fs, path = files.locate(files.child(self._url, key))
         raw = self._buffer.reshape(-1).view(np.uint8)
-        fs.pipe_file(path, b"".join([raw.data, _checksum(raw)]))
+        files.write(files.child(self._url, key), b"".join([raw.data, _checksum(raw)]))
 
 
 def _key(index: int, ndim: int) -> str:

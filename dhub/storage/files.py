@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import glob
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -14,6 +16,10 @@ import numpy as np
 from dhub.errors import NotFoundError, StorageError
 from dhub.extras import missing_extra
 from dhub.storage.locations import is_local, redact
+
+#: A remote write has this long, and a second more for each `_SLOWEST_RATE` bytes.
+WRITE_SECONDS = 60.0
+_SLOWEST_RATE = 100_000
 
 
 def locate(url: str) -> tuple[Any, str]:
@@ -80,12 +86,36 @@ def read_strided(url: str, offset: int, stride: int, target: np.ndarray) -> int:
     return len(rows)
 
 
+@contextlib.contextmanager
+def _deadline(fs: Any, url: str, size: int) -> Iterator[dict[str, float]]:
+    """Keywords that limit a write. An S3 client would wait for ever for a silent server's "100 Continue"."""
+    from fsspec.asyn import AsyncFileSystem, FSTimeoutError
+
+    seconds = WRITE_SECONDS + size / _SLOWEST_RATE
+    try:
+        yield {"timeout": seconds} if isinstance(fs, AsyncFileSystem) else {}
+    except FSTimeoutError:
+        raise TimeoutError(errno.ETIMEDOUT, f"no answer to a write in {seconds:.0f} s", redact(url)) from None
+
+
+def write(url: str, content: bytes, mode: str = "overwrite") -> None:
+    fs, path = locate(url)
+    with _deadline(fs, url, len(content)) as limit:
+        fs.pipe_file(path, content, mode=mode, **limit)
+
+
+def upload(source: str, url: str) -> None:
+    fs, path = locate(url)
+    with _deadline(fs, url, os.path.getsize(source)) as limit:
+        fs.put_file(source, path, **limit)
+
+
 def write_whole(url: str, content: bytes | memoryview, durable: bool = True) -> None:
     """A reader sees the old content or the new, even if this process is killed or, if `durable`, its machine."""
-    fs, path = locate(url)
     if not is_local(url):
-        fs.pipe_file(path, bytes(content))
+        write(url, bytes(content))
         return
+    path = locate(url)[1]
     partial = f"{path}.{uuid.uuid4().hex}.partial"
     try:
         with open(partial, "wb") as file:

@@ -69,7 +69,8 @@ class _Lease:
 
     def __init__(self, url: str) -> None:
         self._url, self._token = url, uuid.uuid4().hex.encode()
-        self._fs, self._path = files.locate(files.child(url, LOCK_NAME))
+        self._lease = files.child(url, LOCK_NAME)
+        self._fs, self._path = files.locate(self._lease)
         self._closed, self._turn = threading.Event(), threading.Lock()
         if seen := self._read():
             log.info("%s is locked; checking whether its run is still alive.", redact(url))
@@ -77,11 +78,11 @@ class _Lease:
                 time.sleep(RENEW_SECONDS)
                 if self._read() not in (seen, b"", None):
                     raise _busy(url)
-            self._fs.pipe_file(self._path, self._token)
+            files.write(self._lease, self._token)
             time.sleep(RENEW_SECONDS)  # of two that take over at once, the later write wins
         else:
             try:
-                self._fs.pipe_file(self._path, self._token, mode="create" if seen is None else "overwrite")
+                files.write(self._lease, self._token, mode="create" if seen is None else "overwrite")
             except FileExistsError:
                 raise _busy(url) from None
         self.confirm()
@@ -105,7 +106,7 @@ class _Lease:
             with contextlib.suppress(Exception), self._turn:
                 if self._closed.is_set() or not (self._read() or b"").startswith(self._token):
                     return
-                self._fs.pipe_file(self._path, self._token + uuid.uuid4().hex.encode())
+                files.write(self._lease, self._token + uuid.uuid4().hex.encode())
 
     def close(self) -> None:
         self._closed.set()

@@ -19,11 +19,10 @@ class Scratch:
     def __init__(self, parent: str | os.PathLike[str] | None) -> None:
         parent = absolute(parent or tempfile.gettempdir())
         self.url = files.child(parent, f"dhub-{uuid.uuid4().hex[:12]}")
-        fs, path = files.locate(self.url)
         try:
             if is_local(self.url):
-                os.makedirs(path, mode=0o700)
-            fs.pipe_file(f"{path}/marker", b"")
+                os.makedirs(files.locate(self.url)[1], mode=0o700)
+            files.write(files.child(self.url, "marker"), b"")
         except OSError as error:
             raise StorageError(f"Cannot write to the scratch folder {redact(parent)}: {error.strerror}.") from error
         self._finalizer = weakref.finalize(self, _remove_own, self.url, os.getpid())

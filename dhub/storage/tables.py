@@ -73,14 +73,13 @@ def write(path: str | os.PathLike[str], frames: Iterator[pd.DataFrame], overwrit
     """A failure leaves `path` as it was."""
     check_destination(path, overwrite)
     url = absolute(path)
-    fs, place = files.locate(url)
-    place = os.path.realpath(place) if is_local(url) else place
+    place = os.path.realpath(files.locate(url)[1]) if is_local(url) else url
     folder = os.path.dirname(place) if is_local(url) else tempfile.gettempdir()
     partial = os.path.join(folder, f".dhub-{uuid.uuid4().hex[:12]}.partial")
     try:
         (_write_parquet if _is_parquet(url) else _write_csv)(partial, frames)
         check_destination(path, overwrite)  # a file may have appeared meanwhile
-        (os.replace if is_local(url) else fs.put_file)(partial, place)
+        (os.replace if is_local(url) else files.upload)(partial, place)
     except DhubError:
         raise
     except OSError as error:

@@ -36,7 +36,7 @@ def _write_group(url: str, attributes: Mapping[str, Any]) -> None:
     fs, path = files.locate(url)
     fs.makedirs(path, exist_ok=True)
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    fs.pipe_file(f"{path.rstrip('/')}/zarr.json", json.dumps(group, indent=1).encode())
+    files.write(files.child(url, "zarr.json"), json.dumps(group, indent=1).encode())
 
 
 class StoreWriter:
