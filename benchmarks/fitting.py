@@ -16,7 +16,7 @@ import numpy as np
 import dhub
 from benchmarks import timing
 from benchmarks.timing import against, best_of, row, run_command
-from dhub.analysis.reductions.table import REDUCTIONS
+from dhub.search.reductions.table import REDUCTIONS
 from dhub.sklearn import KNeighborsTransformer
 
 WIDTH, ROUNDS = 384, 10

@@ -15,7 +15,7 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_file
 
 import dhub
-from dhub.results import text
+from dhub.rendering import formats as text
 
 COLUMNS = {
     "euclidean": "ℓ2",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from dataclasses import replace
 from typing import Any, Self
@@ -13,17 +14,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dhub import defaults
-from dhub.analysis.arguments import one_of, whole_number
-from dhub.analysis.reductions.choice import Fitted
-from dhub.analysis.retrieval.fit import fit_remedy_job
-from dhub.api import knn
-from dhub.docstrings import with_shared_parameters
+from dhub.analyses.fit_remedy.compute import remedy_job
+from dhub.analyses.fit_remedy.result import Remedy
+from dhub.analyses.knn.analysis import knn
+from dhub.analyses.knn.sparse import as_csr, shift_for, with_self
+from dhub.checks import one_of, whole_number
+from dhub.declaration.analysis import DECLARED
+from dhub.declaration.descriptions import descriptions_in, with_parameters
 from dhub.engine.execution import execute
-from dhub.engine.job import Settings
+from dhub.engine.options import RunOptions
 from dhub.errors import DhubWarning, InputError
 from dhub.metrics.points import fingerprint
-from dhub.results import Remedy
-from dhub.results.sparse import as_csr, shift_for, with_self
+from dhub.search.reductions.choice import Fitted, choose
+from dhub.search.requests import search_inputs
 from dhub.storage.inputs import ArraySource
 
 __all__ = ["KNeighborsTransformer"]
@@ -36,7 +39,6 @@ def _row_keys(X: Any) -> np.ndarray:
     return np.concatenate(hashes).view("S16").ravel()
 
 
-@with_shared_parameters
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turns rows into the sparse graph of their exact nearest training rows, for `metric="precomputed"`.
 
@@ -49,15 +51,6 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         How many neighbours to find.
     mode : {"distance", "connectivity"}, default "distance"
         As in scikit-learn, a row of the graph has `n_neighbors + 1` distances, or `n_neighbors` ones.
-    metric
-    p
-    reduction
-    reduction_k
-    ties
-    seed
-    memory
-    scratch
-    device
 
     Attributes
     ----------
@@ -72,9 +65,6 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     >>> KNeighborsTransformer(n_neighbors=1).fit([[0], [1], [3]]).transform([[3], [0.25]]).indices.tolist()
     [2, 1, 0, 1]
     """
-
-    #: For transformers that were pickled without one.
-    device = "cpu"
 
     def __init__(
         self,
@@ -172,8 +162,12 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """The training rows' statistics, so that new rows need no pass over their pairs."""
         if self.reduction is None:
             return {}
-        job = fit_remedy_job(X, reference=None, for_index=False, **search)
-        remedy = execute(job, Settings(**self._running()))
+        checked = DECLARED["knn"].signature.bind(X, **search).arguments
+        metric, choice = choose(self.reduction, self.metric, self.p, checked["reduction_k"], None)
+        assert choice
+        inputs = search_inputs(X, metric, metric_is_default=False)
+        job = remedy_job(inputs, metric, choice, checked["ties"], checked["seed"], for_index=False)
+        remedy = execute(job, RunOptions(**self._running()))
         return {"reduction": replace(Fitted.of(remedy).in_memory(), for_like_rows=True)}
 
     def _running(self) -> dict[str, Any]:
@@ -209,3 +203,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
+
+
+with_parameters(
+    KNeighborsTransformer, inspect.signature(KNeighborsTransformer).parameters, descriptions_in(KNeighborsTransformer)
+)

@@ -15,13 +15,14 @@ from click.testing import CliRunner
 from sklearn.datasets import load_digits
 
 import dhub
-from dhub import api
 from dhub.cli.commands import dhub as cli
+from dhub.declaration.descriptions import RUN_OPTIONS
 from tests.retrieval.tasks import hub_ridden
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMANDS = {name: cli.get_command(None, name) for name in cli.list_commands(None)}
 CLUSTER_FLAGS = {"--scheduler", "--workers", "--device"}
 
 
@@ -78,7 +79,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
     write_inputs()
     for words in commands(page):
         if CLUSTER_FLAGS & set(words) or any("://" in word for word in words):
-            cli.commands[words[0]].make_context(words[0], words[1:])  # only its flags are checked
+            COMMANDS[words[0]].make_context(words[0], words[1:])  # only its flags are checked
             continue
         result = CliRunner().invoke(cli, words, catch_exceptions=False)
         assert result.exit_code == 0, f"dhub {shlex.join(words)}\n{result.output}"
@@ -88,14 +89,14 @@ def test_commands_run(page, tmp_path, monkeypatch):
 
 def test_the_reference_names_every_public_name_argument_and_flag():
     named = set(re.findall(r"[\w-]+", (ROOT / "docs" / "api.md").read_text("utf-8")))
-    wanted = {*dhub.__all__, *api.Running.__annotations__, *cli.commands}
+    wanted = {*dhub.__all__, *RUN_OPTIONS, *COMMANDS}
     for value in (getattr(dhub, name) for name in dhub.__all__):
         if inspect.isfunction(value):
             parameters = inspect.signature(value).parameters.values()
             wanted |= {each.name for each in parameters if each.kind != each.VAR_KEYWORD}
         elif inspect.isclass(value) and not issubclass(value, Exception):
             wanted |= {name for name in (*dir(value), *value.__dataclass_fields__) if not name.startswith("_")}
-    for command in cli.commands.values():
+    for command in COMMANDS.values():
         wanted |= {each.opts[0] for each in command.params if isinstance(each, click.Option)}
     assert wanted - named == set()
 

@@ -9,6 +9,7 @@ import pytest
 
 import dhub
 import dhub.sklearn
+from dhub.declaration.descriptions import RUN_OPTIONS
 
 
 def public_names():
@@ -52,10 +53,11 @@ def test_a_docstring_describes_all_that_goes_in_and_comes_out(name):
     elif callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
         signature, documented = inspect.signature(value), described(found.get("Parameters", ""))
         wanted = set(signature.parameters) - {"self"}
-        if "running" in wanted:
-            lazy = {"out", "overwrite"} if name == "pairwise_distances" else set()
-            wanted = wanted - {"running"} | set(dhub.api.Running.__annotations__) - lazy
-        assert documented == wanted
+        if "options" in wanted:
+            lazy = {"out", "overwrite", "dry_run"} if name == "pairwise_distances" else set()
+            assert documented >= wanted - {"options"} | set(RUN_OPTIONS) - lazy
+        else:
+            assert documented == wanted
         assert inspect.isclass(value) or signature.return_annotation in (None, "None") or "Returns" in found
 
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import click
 
+from dhub.cli.flags import JSON, read_flags, run_flags, shared_flag
 from dhub.cli.output import emit
-from dhub.cli.running import read_options
+from dhub.declaration.parameters import PerRow
 from dhub.engine import budget
 from dhub.engine.opening import describe
 from dhub.engine.progress import clock
 from dhub.engine.runners.tasks import with_retries
+from dhub.results.call import READ_OPTIONS
 from dhub.storage import files
-from dhub.storage.inputs import convert
+from dhub.storage.inputs import ReadOptions, convert
 from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.destination import check_replaceable, refuse_overlap
 from dhub.storage.inputs.forecast import forecast
@@ -35,13 +37,27 @@ def _dry_run(flags: dict[str, Any], request: Request, out: str, memory: int) -> 
     emit("\n".join(lines), plan, flags["as_json"])
 
 
-def run(flags: dict[str, Any]) -> None:
+def command(summary: str) -> click.Command:
+    params = [
+        click.Argument(["data"]),
+        click.Argument(["store"], required=False),
+        click.Option(["--out", "-o"], metavar="STORE", help="The same as STORE."),
+        *(shared_flag(name, PerRow) for name in ("labels", "ids")),
+        *read_flags(),
+        *run_flags(["overwrite", "memory", "dry_run"]),
+        JSON,
+    ]
+    return click.Command("convert", callback=_run, params=params, help=summary)
+
+
+def _run(**flags: Any) -> None:
     if (flags["store"] is None) == (flags["out"] is None):
         raise click.UsageError("Name the output once, as STORE or with --out.")
     out, memory = flags["store"] or flags["out"], flags["memory"]
     memory = budget.parse_memory(memory) if memory else budget.default_memory()
     free = budget.for_threads(memory, 1, True).driver_bytes
-    given = {"options": read_options(flags), **{name: flags[name] for name in ("labels", "ids", "overwrite")}}
+    reading = ReadOptions(**{name: flags[name] for name in READ_OPTIONS})
+    given = {"options": reading, **{name: flags[name] for name in ("labels", "ids", "overwrite")}}
     if flags["dry_run"]:
         wanted = {name: flags[name] for name in ("labels", "ids") if flags[name]}
         request = Request(absolute(flags["data"]), redact(flags["data"]), given["options"], free, wanted)

@@ -59,7 +59,7 @@ def _ask_all(runner: Runner, call: Callable[[], Any]) -> dict[Any, Any]:
         asked.add(place)
         return task
 
-    runner.run(take, lambda _, answer: answers.update([answer]))
+    runner.run(take, lambda _, answer: answers.update([answer]), title="Opening the GPUs")
     return answers
 
 
@@ -109,7 +109,7 @@ class Cards:
         if not isinstance(fold, Nearest):
             self._leave(work, "this pass", work.nanoseconds > _LONG_NANOSECONDS)
             return work, fold
-        if obstacle := device.obstacle(fold.metrics, space.frame, space.sparse, fold.reduction):
+        if obstacle := device.obstacle(fold.metrics, space.frame, space.sparse, fold.rescaling):
             self._leave(work, obstacle, True)
             return work, fold
         # The host packs nothing, and all its threads wait for the same few cards.

@@ -16,8 +16,9 @@ from dhub.engine import plan
 from dhub.engine.budget import Resources
 from dhub.engine.cards import wants_cards
 from dhub.engine.costs import Extent, Pass
-from dhub.engine.job import Job, Settings
+from dhub.engine.job import Job
 from dhub.engine.opening import open_inputs, open_session, survey_inputs
+from dhub.engine.options import RunOptions
 from dhub.engine.pruning import pilot
 from dhub.engine.pruning.forecast import Forecast
 from dhub.engine.runners.threads import ThreadRunner
@@ -26,8 +27,7 @@ from dhub.engine.simulation import simulate
 from dhub.engine.space import Space
 from dhub.engine.survey import sample_of
 from dhub.errors import InputError
-from dhub.metrics.metric import PRECOMPUTED
-from dhub.storage.inputs import ArraySource, Dataset
+from dhub.storage.inputs import Dataset
 from dhub.storage.scratch import Scratch
 from dhub.storage.source import Source
 from dhub.storage.subset import Subset
@@ -55,11 +55,6 @@ def _head(dataset: Dataset, rows: int, square: bool) -> Dataset:
     return replace(dataset, source=head, labels=labels, ids=ids, groups=groups)
 
 
-def _any_lists(found: Dataset, count: int, n: int) -> Dataset:
-    """In place of another tool's, which name rows beyond the first `n`."""
-    return replace(found, source=ArraySource((np.arange(1, count + 1)[:, None] + np.arange(found.source.shape[1])) % n))
-
-
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     logging.disable(logging.INFO)
@@ -78,7 +73,7 @@ def _trial(job: Job, datasets: Mapping[str, Dataset], resources: Resources) -> _
         session.keep_checkpoints_in(folder.fresh())
         session.orderable = orderable = dict[int, Space]()
         began = time.perf_counter()
-        part = job.compute(session, survey_inputs(job, session, datasets))
+        part = (job.trial or job.compute)(session, survey_inputs(job.inputs, session, datasets))
         size = sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in part.arrays.values())
         passes = [each.work for each in session.plans]
         return _Trial(time.perf_counter() - began, passes, session.pilots, size, orderable)
@@ -112,30 +107,24 @@ def _projected(work: Pass, resources: Resources, ordered: Forecast | None) -> di
     }
 
 
-def estimate(job: Job, settings: Settings) -> dict[str, Any]:
+def estimate(job: Job, options: RunOptions) -> dict[str, Any]:
     """Writes nothing but a staged copy of an input that cannot be read in place."""
-    if wants_cards(settings.device):
+    if wants_cards(options.device):
         logging.getLogger("dhub").warning("A dry run uses no card: its figures are those of the job on the CPU.")
-        settings = replace(settings, device=None)
-    with open_session(settings) as session, contextlib.closing(Scratch(settings.scratch)) as folder:
+        options = replace(options, device=None)
+    with open_session(options) as session, contextlib.closing(Scratch(options.scratch)) as folder:
         resources, datasets = session.resources, open_inputs(job.inputs, session, folder.fresh)
         job.check(datasets)
         counts = {role: dataset.source.shape[0] for role, dataset in datasets.items()}
-        rows, largest = _FIRST_ROWS + 2 * (job.parameters.get("k") or 0), max(counts.values())
+        rows, largest = _FIRST_ROWS + 2 * job.longest_list, max(counts.values(), default=0)
         trials: list[_Trial] = []
         while len(trials) < 3 or (trials[-1].seconds < _TRIAL_SECONDS and rows < 2 * largest):
             # The first trial also loads the kernels, so it is repeated. Each role gets a size of its own.
             sizes = {
-                role: min(count, rows + at * (role in ("queries", "reference")))
-                for at, (role, count) in enumerate(counts.items())
+                role: min(counts[role], rows + at if given.like else rows)
+                for at, (role, given) in enumerate(job.inputs.items())
             }
-            square = {
-                role: job.parameters.get("embedding_metric" if role[0] in "Ye" else "metric") == PRECOMPUTED.name
-                for role in counts
-            }
-            heads = {role: _head(dataset, sizes[role], square[role]) for role, dataset in datasets.items()}
-            if "found" in heads:
-                heads["found"] = _any_lists(heads["found"], sizes.get("queries", sizes["X"]), sizes["X"])
+            heads = {role: _head(datasets[role], sizes[role], each.is_precomputed) for role, each in job.inputs.items()}
             try:
                 trials.append(_trial(job, heads, resources))
             except InputError:
@@ -143,7 +132,8 @@ def estimate(job: Job, settings: Settings) -> dict[str, Any]:
                     raise
                 rows *= 2
                 continue
-            rows *= 1 + (len(trials) > 1)
+            if len(trials) > 1:
+                rows *= 2
     return _extrapolate(job, trials[-2:], sizes, counts, datasets, resources)
 
 
@@ -157,8 +147,8 @@ def _extrapolate(
 ) -> dict[str, Any]:
     (half_seconds, half_passes, *_), (seconds, passes, pilots, result_bytes, orderable) = trials
     full = {sizes[role]: counts[role] for role in reversed(list(counts))}
-    sample = job.parameters.get("sample")
-    growth = max(counts[role] / sizes[role] for role in counts)
+    sample = job.sample
+    growth = max(counts[role] / sizes[role] for role in counts) if counts else 1
 
     def grown(side: Extent) -> Extent:
         whole, partner_rows = (full.get(rows, rows) for rows in (side.whole, side.partner_rows))
@@ -189,9 +179,8 @@ def _extrapolate(
         }
     ]
     for at, work in enumerate(whole):
-        listed.append(
-            _projected(work, resources, _might_order(work, orderable.get(at), datasets["X"].source, resources))
-        )
+        first = next(iter(datasets.values())).source
+        listed.append(_projected(work, resources, _might_order(work, orderable.get(at), first, resources)))
     threads = max(listed, key=lambda each: each["pairs"])["threads"]
     return {
         "passes": listed,
@@ -202,5 +191,5 @@ def _extrapolate(
         "bytes_written": sum(each["bytes_written"] for each in listed) + int(result_bytes * growth),
         "upper_bound": any(each["upper_bound"] for each in listed),
         "estimated_seconds": total / threads,
-        "calibration_rows": sizes["X"],
+        "calibration_rows": next(iter(sizes.values()), 0),
     }

@@ -12,10 +12,11 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from dhub.engine.job import Input, Job, Settings, vector_digest
+from dhub.engine.destination import Destination
+from dhub.engine.job import Input, Job, vector_digest
 from dhub.engine.misfits import metric_warnings
 from dhub.engine.opening import open_inputs, open_session, survey_inputs
-from dhub.engine.output import Output
+from dhub.engine.options import RunOptions
 from dhub.engine.runners.tasks import with_retries
 from dhub.engine.session import Session
 from dhub.engine.survey import Data, survey
@@ -33,10 +34,9 @@ from dhub.version import __version__
 log = logging.getLogger("dhub")
 
 
-def _how_read(role: str, given: Input) -> dict[str, Any]:
-    """What a command needs to read the input again."""
-    named = {given.labels_name: given.labels, "ids": given.ids}
-    named["query_groups" if role == "queries" else "groups"] = given.groups
+def _how_read(given: Input) -> dict[str, Any]:
+    """For the result's provenance."""
+    named = {given.arguments.get(what, what): value for what, value in given.vectors.items()}
     options = {name: redact(value) for name, value in named.items() if isinstance(value, str | os.PathLike)}
     options |= {name: value for name, value in asdict(given.options).items() if value not in (None, ())}
     stored = isinstance(given.data, str | os.PathLike)
@@ -56,51 +56,53 @@ def _stamps(job: Job) -> list[Any] | None:
 
 
 def _content(data: Data) -> list[str | None]:
-    vectors = [data.labels, data.ids, *[data.groups] * (data.groups is not None)]
+    vectors = [data.labels, data.ids, *([] if data.groups is None else [data.groups])]
     return [data.digest, *map(vector_digest, vectors)]
 
 
-def execute(job: Job, settings: Settings) -> StoredResult:
+def execute(job: Job, options: RunOptions) -> StoredResult:
     """Nothing at `out` changes until the inputs have passed their checks."""
     damaged: set[str] = set()
     while True:
         try:
-            return _attempt(job, settings, damaged)
+            return _attempt(job, options, damaged)
         except DamagedCheckpointError as error:
-            if not settings.overwrite or (stage := error.args[1]) in damaged:
+            if not options.overwrite or (stage := error.args[1]) in damaged:
                 raise
             log.warning("A checkpoint is damaged, so its pass starts again.")
             damaged.add(stage)
 
 
-def _attempt(job: Job, settings: Settings, damaged: set[str]) -> StoredResult:
+def _attempt(job: Job, options: RunOptions, damaged: set[str]) -> StoredResult:
     began = time.monotonic()
-    manifest = results.as_stored({"kind": job.kind, "parameters": job.parameters, "dhub_version": __version__})
+    asked = {"kind": job.kind, "parameters": job.parameters, "call": job.call}
+    manifest = results.as_stored(asked | {"dhub_version": __version__})
     manifest["stamps"] = with_retries(partial(_stamps, job))
-    if settings.out is not None:
-        output = Output(absolute(settings.out), settings.overwrite)
+    if options.out is not None:
+        output = Destination(absolute(options.out), options.overwrite)
         with_retries(partial(refuse_overlaps, output.url, job.reads))
         if stored := output.unchanged(manifest):
             return stored
     # In this order, so that scratch goes and the lock is released only once all tasks have stopped.
-    with contextlib.ExitStack() as cleanup, open_session(settings) as session:
+    with contextlib.ExitStack() as cleanup, open_session(options) as session:
         staged: list[str] = []
-        datasets = open_inputs(job.inputs, session, partial(_stage, session, settings, cleanup, staged))
+        datasets = open_inputs(job.inputs, session, partial(_stage, session, options, cleanup, staged))
         job.check(datasets)
         owner, confirm = None, None
-        if settings.out is None:
-            owner = scratch = Scratch(settings.scratch)
-            output = Output(scratch.url, False)
+        if options.out is None:
+            owner = scratch = Scratch(options.scratch)
+            output = Destination(scratch.url, False)
             cleanup.push(lambda failure, *_: scratch.close() if failure else None)
         # A new output is made only after the survey, so that a refused input leaves nothing behind.
         elif with_retries(partial(files.exists, output.url)):
             confirm = cleanup.enter_context(exclusive(output.url))
         session.runner.require([output.url])
-        data = survey_inputs(job, session, datasets)
-        for message in metric_warnings(job, datasets):
-            session.warn(message)
+        data = survey_inputs(job.inputs, session, datasets)
+        for role, given in list(job.inputs.items())[:1]:
+            for message in metric_warnings(given, datasets[role]):
+                session.warn(message)
         manifest["content"] = {role: _content(each) for role, each in data.items()}
-        manifest["inputs"] = {role: each.summary | _how_read(role, job.inputs[role]) for role, each in datasets.items()}
+        manifest["inputs"] = {role: each.summary | _how_read(job.inputs[role]) for role, each in datasets.items()}
         manifest["run"] = uuid.uuid4().hex[:12]
         if owner is None:
             confirm = confirm or cleanup.enter_context(exclusive(output.url))
@@ -108,27 +110,33 @@ def _attempt(job: Job, settings: Settings, damaged: set[str]) -> StoredResult:
             if stored := output.finished(manifest):
                 return stored
             manifest["run"], abandoned = output.begin(manifest | {"scratch": staged}, damaged)
-            remove_abandoned(settings.scratch, abandoned)
+            remove_abandoned(options.scratch, abandoned)
         session.keep_checkpoints_in(files.child(output.checkpoints, manifest["run"]), durable=owner is None)
-        part = job.recall(session, manifest) or job.compute(session, data)
+        part = job.reuse(session, manifest) or job.compute(session, data)
         if confirm:
             with_retries(confirm)
         if manifest["stamps"] != with_retries(partial(_stamps, job)):
-            _refuse_edited(session, datasets, data, output)
+            _refuse_edited(session, job.inputs, datasets, data, output)
         manifest |= {"warnings": session.warnings, "seconds": round(time.monotonic() - began, 3)}
         return StoredResult(output.url, output.publish(manifest, part), owner)
 
 
-def _refuse_edited(session: Session, datasets: Mapping[str, Dataset], data: Mapping[str, Data], output: Output) -> None:
+def _refuse_edited(
+    session: Session,
+    inputs: Mapping[str, Input],
+    datasets: Mapping[str, Dataset],
+    data: Mapping[str, Data],
+    output: Destination,
+) -> None:
     """An input's files were touched during the run. If its values changed too, checkpoints mix old and new."""
     for role, dataset in datasets.items():
-        if survey(session, role, dataset, False).digest != data[role].digest:
+        if survey(session, role, dataset, lists=inputs[role].lists).digest != data[role].digest:
             output.drop_checkpoints()
             raise InputError(f"{dataset.source.name} changed during the run. Run it again once the data is final.")
 
 
-def _stage(session: Session, settings: Settings, cleanup: contextlib.ExitStack, staged: list[str]) -> str:
-    folder = cleanup.enter_context(contextlib.closing(Scratch(settings.scratch)))
+def _stage(session: Session, options: RunOptions, cleanup: contextlib.ExitStack, staged: list[str]) -> str:
+    folder = cleanup.enter_context(contextlib.closing(Scratch(options.scratch)))
     staged.append(folder.name)
     session.runner.require([folder.url])
     return folder.fresh()

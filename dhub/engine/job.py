@@ -1,33 +1,54 @@
-"""What to compute, and how to run it."""
+"""What to compute."""
 
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dhub.engine.session import Session
 from dhub.engine.survey import Data
+from dhub.metrics.base import Metric
 from dhub.storage import texts
 from dhub.storage.inputs import Dataset, ReadOptions
 from dhub.storage.results import Manifest, Part
 
-Location = str | os.PathLike[str]
-
 
 @dataclass(frozen=True)
 class Input:
+    """A matrix as the user gave it, with all that the engine needs to know of its part in a job."""
+
     data: Any
     options: ReadOptions = field(default_factory=ReadOptions)
-    labels: Any = None
-    ids: Any = None
-    #: What the user calls `labels`: weights travel the same way.
-    labels_name: str = "labels"
-    groups: Any = None
+    labels: object = None
+    ids: object = None
+    groups: object = None
+    #: The arguments that gave those three, where they have other names, such as "query_ids" or "weights".
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    #: The input whose columns it shares, as queries share their corpus's.
+    like: str | None = None
+    #: Whether it holds row numbers, and no vectors.
+    lists: bool = False
+    #: What it is measured by, and whether that is only the default, which a file may contradict.
+    metric: Metric | None = None
+    metric_is_default: bool = False
+    #: Whether a precomputed matrix must hold true distances, so that the rounding around its zeros is taken off.
+    needs_distances: bool = False
+    #: Whether the job will ask for its groups of equal rows, and for its `row_hashes`.
+    find_copies: bool = False
+    hash_rows: bool = False
+
+    @classmethod
+    def of(cls, given: object, **changes: Any) -> Input:
+        """From the matrix itself, or from an `Input` that already has its read options."""
+        return replace(given if isinstance(given, Input) else cls(given), **changes)
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.metric is not None and self.metric.given
 
     @property
     def vectors(self) -> dict[str, Any]:
@@ -35,47 +56,38 @@ class Input:
         return {"labels": self.labels, "ids": self.ids} | ({} if self.groups is None else {"groups": self.groups})
 
 
+Compute = Callable[[Session, Mapping[str, Data]], Part]
+
+
 @dataclass(frozen=True)
 class Job:
-    kind: str
-    #: With the inputs' content, these determine the result.
-    parameters: dict[str, Any]
+    #: By their roles, under which `check` and `compute` get them.
     inputs: dict[str, Input]
+    compute: Compute
     #: Refuses inputs by their shapes, before any pass.
-    check: Callable[[Mapping[str, Dataset]], None]
-    compute: Callable[[Session, Mapping[str, Data]], Part]
-    find_copies: bool = False
+    check: Callable[[Mapping[str, Dataset]], None] = lambda _: None
+    #: With the inputs' content, these determine the result. An analysis names only those that it has normalised.
+    parameters: dict[str, Any] = field(default_factory=dict)
     #: What it reads beside its inputs, such as judgements.
-    also_reads: tuple[Any, ...] = ()
-    #: Whether the user named no metric, so that one named by the input deserves a word.
-    default_metric: bool = False
-    #: Whether `compute` will ask for `row_hashes`.
-    hashes_rows: bool = False
+    also_reads: tuple[object, ...] = ()
     #: May give the result for a manifest's parameters and content from elsewhere, in place of `compute`.
-    recall: Callable[[Session, Manifest], Part | None] = lambda *_: None
+    reuse: Callable[[Session, Manifest], Part | None] = lambda *_: None
+    #: A dry run computes on the first rows of each input. This takes the place of `compute` where those make no job.
+    trial: Compute | None = None
+    #: For a dry run too: the longest list that is asked for, and the size of a sample, which does not grow with X.
+    longest_list: int = 0
+    sample: int | None = None
+    #: The kind of result, and the call that asked for it. The analysis's declaration fills these in.
+    kind: str = ""
+    call: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def reads(self) -> list[Any]:
+    def reads(self) -> list[object]:
         """All that no output may replace."""
         return [
             *(part for each in self.inputs.values() for part in (each.data, *each.vectors.values())),
             *self.also_reads,
         ]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How a job runs. None of these changes its result."""
-
-    out: Location | None = None
-    overwrite: bool = False
-    scratch: Location | None = None
-    memory: str | float | None = None
-    client: Any = None
-    progress: bool | None = None
-    device: str | None = None
-    #: Whether `memory` bounds the whole process, as on the command line, or what the call adds to it.
-    whole_process: bool = False
 
 
 def vector_digest(values: np.ndarray | None) -> str | None:

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from dhub.engine.job import Job
+from dhub.engine.job import Input
+from dhub.metrics.metric import EUCLIDEAN
 from dhub.storage.inputs import Dataset
 from dhub.storage.source import Source
 
 _CORNER = 256
 
 
-def metric_warnings(job: Job, datasets: Mapping[str, Dataset]) -> Iterator[str]:
-    used, corpus = job.parameters.get("metric"), datasets.get("X")
-    if corpus is None or used is None:
-        return
-    if job.default_metric and used == "euclidean" and (stated := corpus.summary.get("stated_metric", used)) != used:
+def metric_warnings(given: Input, corpus: Dataset) -> Iterator[str]:
+    stated = corpus.summary.get("stated_metric", EUCLIDEAN.name)
+    if given.metric_is_default and given.metric == EUCLIDEAN and stated != EUCLIDEAN.name:
         yield (
             f"{corpus.source.name} says that it is meant for the {stated} metric, and this run uses euclidean. "
             f"To follow the file, pass --metric {stated} (metric={stated!r}); --metric euclidean ends this warning."
         )
-    if used == "precomputed":
+    if given.is_precomputed:
         yield from _not_distances(corpus.source)
 
 

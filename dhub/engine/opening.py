@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -13,13 +12,13 @@ from typing import Any
 
 from dhub.engine.budget import parse_memory
 from dhub.engine.cards import Cards, wants_cards
-from dhub.engine.job import Input, Job, Settings
+from dhub.engine.job import Input
+from dhub.engine.options import RunOptions
 from dhub.engine.rounding import without_rounding
 from dhub.engine.runners.choice import open_runner
 from dhub.engine.runners.tasks import explained, with_retries
 from dhub.engine.session import Session
-from dhub.engine.survey import LIST_ROLES, Data, survey
-from dhub.errors import DhubError
+from dhub.engine.survey import Data, survey
 from dhub.storage.inputs import Dataset, open_dataset
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.destination import location_of
@@ -29,14 +28,14 @@ log = logging.getLogger("dhub")
 
 
 @contextlib.contextmanager
-def open_session(settings: Settings) -> Iterator[Session]:
-    memory = None if settings.memory is None else parse_memory(settings.memory)
-    on_cards = wants_cards(settings.device)
+def open_session(options: RunOptions) -> Iterator[Session]:
+    memory = None if options.memory is None else parse_memory(options.memory)
+    on_cards = wants_cards(options.device)
     try:
-        with open_runner(settings.client, memory, settings.whole_process, on_cards) as runner:
+        with open_runner(options.client, memory, options.whole_process, on_cards) as runner:
             if cards := Cards(runner) if on_cards else None:
                 runner.resources = runner.measure()  # PyTorch and CUDA have taken their share
-            yield Session(runner, settings.progress, cards)
+            yield Session(runner, options.progress, cards)
     except Exception as error:
         if (clear := explained(error)) is error:
             raise
@@ -52,25 +51,20 @@ def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable
         return staging()
 
     for role, given in inputs.items():
-        if corpus := datasets["X"] if role in ("queries", "reference") else None:
+        if corpus := datasets[given.like] if given.like else None:
             given = _read_like(given, corpus)
         where: dict[str, Any] = {
             "scratch": partial(stage, role),
             "memory": session.resources.driver_bytes,
             "shared": session.runner.shared,
             "corpus": corpus,
-            "usual_key": "neighbors" if role in LIST_ROLES else None,
+            "usual_key": "neighbors" if given.lists else None,
+            "arguments": given.arguments,
             "task_memory": session.resources.task_bytes,
         }
-        try:
-            datasets[role] = dataset = with_retries(
-                partial(open_dataset, given.data, options=given.options, **given.vectors, **where)
-            )
-        except DhubError as error:
-            message = re.sub(r"(?<=[ -])labels\b", given.labels_name, str(error))
-            message = re.sub(r"(?<=[ -])groups\b", "query_groups", message) if role == "queries" else message
-            error.args = (message.replace("--query_", "--query-"),)
-            raise
+        datasets[role] = dataset = with_retries(
+            partial(open_dataset, given.data, options=given.options, **given.vectors, **where)
+        )
         log.info("%s", describe(dataset.summary))
         for message in dataset.warnings:
             session.warn(message)
@@ -103,21 +97,21 @@ def describe(summary: Mapping[str, Any]) -> str:
 
 @contextlib.contextmanager
 def lasting_session(
-    inputs: Mapping[str, Input], check: Callable[[Mapping[str, Dataset]], None], settings: Settings
+    inputs: Mapping[str, Input], check: Callable[[Mapping[str, Dataset]], None], options: RunOptions
 ) -> Iterator[tuple[Session, dict[str, Data], Scratch]]:
     """For a lazy result: staged input and checkpoints stay for as long as the scratch folder is referenced."""
-    with open_session(settings) as session:
-        folder = Scratch(settings.scratch)
+    with open_session(options) as session:
+        folder = Scratch(options.scratch)
         session.keep_checkpoints_in(folder.fresh())
         datasets = open_inputs(inputs, session, folder.fresh)
         check(datasets)
-        yield session, {role: survey(session, role, each, False) for role, each in datasets.items()}, folder
+        yield session, survey_inputs(inputs, session, datasets), folder
 
 
-def survey_inputs(job: Job, session: Session, datasets: Mapping[str, Dataset]) -> dict[str, Data]:
+def survey_inputs(inputs: Mapping[str, Input], session: Session, datasets: Mapping[str, Dataset]) -> dict[str, Data]:
     data = {}
-    for role, dataset in datasets.items():
-        searched = role in ("X", "queries")
-        find_copies = role == "reference" or (job.find_copies and searched)
-        data[role] = survey(session, role, dataset, find_copies, job.hashes_rows and (searched or role == "reference"))
-    return without_rounding(data, job.parameters)
+    for role, given in inputs.items():
+        data[role] = survey(session, role, datasets[role], given.find_copies, given.hash_rows, given.lists)
+        if given.needs_distances and given.is_precomputed:
+            data[role] = without_rounding(data[role], square=given.like is None)
+    return data

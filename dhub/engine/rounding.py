@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,9 +14,9 @@ _ON_DIAGONAL, _BELOW_ZERO = 2e-3, 1e-6
 
 
 class _Rounded(Source):
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Data, square: bool) -> None:
         source = self._source = data.source
-        self._magnitude, self._square = data.magnitude, data.role != "queries"
+        self._magnitude, self._square = data.magnitude, square
         self.name, self.shape, self.dtype, self.shared = source.name, source.shape, source.dtype, source.shared
         self.chunk_rows, self.read_overhead = source.chunk_rows, source.read_overhead
 
@@ -36,18 +34,6 @@ class _Rounded(Source):
         return tile
 
 
-def without_rounding(data: Mapping[str, Data], parameters: Mapping[str, Any]) -> dict[str, Data]:
-    """For the jobs that need true distances. A plain search only orders the values, and takes them as they are."""
-    needed = parameters.get("reduction") not in (None, "csls", "nnn", "inverted_softmax", "sinkhorn") or any(
-        parameters.get(name) for name in ("reductions", "remedies", "embedding_metric")
-    )
-
-    def is_given(role: str) -> bool:
-        return parameters.get("embedding_metric" if role.startswith(("Y", "embedding")) else "metric") == "precomputed"
-
-    return {
-        role: replace(each, source=_Rounded(each))
-        if needed and is_given(role) and each.source.dtype.kind == "f"
-        else each
-        for role, each in data.items()
-    }
+def without_rounding(data: Data, square: bool) -> Data:
+    """A plain search only orders the values, and does without this."""
+    return replace(data, source=_Rounded(data, square)) if data.source.dtype.kind == "f" else data

@@ -5,18 +5,19 @@ from __future__ import annotations
 import hashlib
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.utils import funcname
 
 from dhub.arrays import Arrays
 from dhub.engine import plan as planner
 from dhub.engine.budget import Resources, size
 from dhub.engine.cards import Cards
 from dhub.engine.costs import Extent, Pass, Plan
-from dhub.engine.driver import Held, loading_bytes, reading_bytes
 from dhub.engine.grid import Blocks, Grid
 from dhub.engine.panels import Loader, Side
 from dhub.engine.passes import Tasks, describe
@@ -42,6 +43,12 @@ def stage_name(kind: str, *what: object) -> str:
     return f"{kind}-{hashlib.sha256(repr(what).encode()).hexdigest()[:12]}"
 
 
+def reading_bytes(chunked: Iterable[Source] = (), whole: Iterable[Source] = ()) -> int:
+    """What a task holds to pick rows from a result's `chunked` arrays, one at a time, and to read others `whole`."""
+    chunk = max((source.chunk_rows * source.row_bytes for source in chunked), default=0)
+    return 3 * (chunk + sum(source.shape[0] * source.row_bytes for source in whole))
+
+
 def _save(blobs: Blobs, name: str, compute: Callable[[range], Arrays], rows: range) -> None:
     blobs.save(name, compute(rows))
 
@@ -51,7 +58,7 @@ class Session:
 
     def __init__(self, runner: Runner, show_progress: bool | None, cards: Cards | None = None) -> None:
         self.runner, self.resources, self._show_progress = runner, runner.resources, show_progress
-        self.cards = cards
+        self.cards, self._titles = cards, Counter[str]()
         self.warnings: list[str] = []
         #: What has run so far, for a dry run to scale up.
         self.plans: list[Plan] = []
@@ -74,6 +81,11 @@ class Session:
 
     def progress(self, title: str, total: float) -> Progress:
         return Progress(title, total, self._show_progress)
+
+    def _task_name(self, title: str) -> str:
+        """What Dask's dashboard calls a pass's tasks. Passes with the same title are numbered."""
+        self._titles[title] += 1
+        return title if self._titles[title] == 1 else f"{title} #{self._titles[title]}"
 
     def run(
         self, name: str, title: str, fold: BlockFold, space: Space | Sequence[Space], rows: Side, columns: Side
@@ -121,7 +133,7 @@ class Session:
 
         with self.progress(title, grid.rows.count * grid.columns.count / (1 + grid.symmetric)) as bar:
             try:
-                self.runner.run(take, receive, plan.at_once)
+                self.runner.run(take, receive, plan.at_once, self._task_name(title))
             finally:
                 if plan.shelf_bytes:
                     self.runner.everywhere(partial(drop_shelf, token))
@@ -187,7 +199,8 @@ class Session:
         found: dict[int, Any] = {}
         tasks = (Task(partial(call, rows), tag=rows.start) for rows in self.spans(shape, fixed_bytes))
         keep = (lambda _, result: receive(result)) if receive else found.__setitem__
-        self.gather(tasks, keep, resources=self._for_spans(shape, fixed_bytes)[0])
+        title = "Scan: " + funcname(call).strip("_").replace("_", " ")
+        self.gather(title, tasks, keep, resources=self._for_spans(shape, fixed_bytes)[0])
         return [found[start] for start in sorted(found)]
 
     def blocks(self, name: str, shape: tuple[int, int], fixed_bytes: int = 0) -> Blocks:
@@ -206,11 +219,12 @@ class Session:
             missing = [(block, tag) for block, tag in zip(blocks, names, strict=True) if tag not in self.saved]
             bar.advance(blocks.count - sum(len(block) for block, _ in missing), resumed=True)
             tasks = (Task(partial(_save, self.blobs, tag, compute, block), len(block), tag) for block, tag in missing)
-            self.gather(tasks, lambda tag, _: self.saved.add(tag), bar, resources)
+            self.gather(self._task_name(title), tasks, lambda tag, _: self.saved.add(tag), bar, resources)
         return Table(self.blobs, names, blocks.count, blocks.step)
 
     def gather(
         self,
+        title: str,
         tasks: Iterable[Task],
         receive: Callable[[Any, Any], None],
         bar: Progress | None = None,
@@ -223,7 +237,7 @@ class Session:
             if bar is not None:
                 bar.advance(task.weight)
 
-        self.runner.run(in_order(tasks), finished, (resources or self.resources).tasks_at_once)
+        self.runner.run(in_order(tasks), finished, (resources or self.resources).tasks_at_once, title)
 
     def load(self, name: str, prefix: str = "") -> Arrays:
         return with_retries(partial(self.blobs.load, name, prefix))
@@ -251,17 +265,7 @@ class Session:
         with_retries(partial(self.blobs.discard, present))
         self.saved -= present
 
-    def hold(self, held: Held, count: int, loading: Iterable[Any] = ()) -> None:
-        """Refuse unless this process has room for `count` such items, and for `loading` these vectors."""
-        self.need_on_driver(count * held.item_bytes + sum(map(loading_bytes, loading)), held.purpose.format(count))
-
-    def has_room(self, held: Held, count: int) -> bool:
-        return count * held.item_bytes <= self.resources.driver_bytes
-
-    def batch(self, held: Held) -> int:
-        """How many such items to work on at a time in this process. Twice as many would fit."""
-        return max(self.resources.driver_bytes // (2 * held.item_bytes), 1)
-
-    def need_on_driver(self, needed: float, purpose: str) -> None:
-        if needed > self.resources.driver_bytes:
-            raise self.resources.too_small(needed, purpose, self.resources.driver_bytes)
+    def reserve(self, size: float, purpose: str) -> None:
+        """Refuse unless the calling process has room for so many bytes between passes."""
+        if size > self.resources.driver_bytes:
+            raise self.resources.too_small(size, purpose, self.resources.driver_bytes)

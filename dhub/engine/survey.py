@@ -31,8 +31,6 @@ _BYTES_PER_SECOND = 1e9
 _STRETCHES = 512
 #: The hashes, and sorting them.
 _COPIES_BYTES_PER_ROW = 80
-#: Inputs that hold row numbers, and no vectors.
-LIST_ROLES = ("graph", "found")
 #: Hashes stay in memory only while they take a small share of it.
 _ROOM_PER_HASH = 32 * 16
 
@@ -145,10 +143,18 @@ def _with_row_sizes(source: Source, found: Sequence[dict[str, Any]]) -> Source:
     return source
 
 
-def survey(session: Session, role: str, dataset: Dataset, find_copies: bool, hashes_rows: bool = False) -> Data:
+def survey(
+    session: Session,
+    role: str,
+    dataset: Dataset,
+    find_copies: bool = False,
+    hashes_rows: bool = False,
+    lists: bool = False,
+) -> Data:
+    """`lists` hold row numbers, whose sizes mean nothing."""
     source, (n, width) = dataset.source, dataset.source.shape
     if find_copies:
-        session.need_on_driver(n * _COPIES_BYTES_PER_ROW, f"finding copies among {n:,} rows")
+        session.reserve(n * _COPIES_BYTES_PER_ROW, f"finding copies among {n:,} rows")
     resources = plan.with_room_for(session.resources, source.read_overhead, f"reading one chunk of {source.name}")
     if missing := source.missing_chunks():
         session.warn(f"{source.name} lacks {missing:,} of its chunks, which read as the store's fill value.")
@@ -173,16 +179,16 @@ def survey(session: Session, role: str, dataset: Dataset, find_copies: bool, has
                 value = "NaN" if value != value else value
                 raise InputError(f"{source.name} has {value} in row {row}, column {column} (counting from 0).")
 
-    with session.progress(f"Checking {role}", n) as bar:
+    with session.progress(title := f"Checking {role}", n) as bar:
         session.gather(
-            (Task(partial(work, block), len(block), block.start) for block in blocks), receive, bar, resources
+            title, (Task(partial(work, block), len(block), block.start) for block in blocks), receive, bar, resources
         )
     ordered = [results[block.start] for block in blocks]
     hashes = np.concatenate([part for found in ordered for part in found.pop("hashes")] or [np.empty((0, 2))])
     copies = Groups.of(hashes).repeated() if find_copies else None
     largest = max((cell for found in ordered for cell in found["largest"]), key=lambda cell: abs(cell.value))
     sample = np.concatenate([part for found in ordered for part in found["sample"]] or [np.empty((0, width))])
-    if role not in LIST_ROLES and (warning := fill_value_warning(source.name, largest, sample)):
+    if not lists and (warning := fill_value_warning(source.name, largest, sample)):
         session.warn(warning)
     return Data(
         role,

@@ -7,12 +7,12 @@ import math
 import numpy as np
 
 from dhub.folds.panel import Panel
-from dhub.folds.rescaling import statistics_struct
 from dhub.folds.strips import strips
 from dhub.kernels.guess import guess_limits
 from dhub.kernels.memory import aligned
 from dhub.kernels.pair import SLACK, TILE, TILE_COLS, TILE_ROWS
 from dhub.metrics.screens import Pairing
+from dhub.rescalings.base import Rescaling, statistics_struct
 
 #: The sample is at most this share of the columns, holds about this many neighbours, and costs this per neighbour.
 _SHARE, _NEIGHBORS, _NANOSECONDS = 1 / 8, 7, 200
@@ -23,26 +23,30 @@ _STRIP_ROWS = 16 * TILE_ROWS
 _COLUMNS, _SLOTS, _MOST_SLOTS = 16, 3, 8 * TILE_COLS
 
 
-def guessed_limits(pairing: Pairing, left: Panel, right: Panel, k: int, reduction: str | None) -> np.ndarray | None:
+def guessed_limits(
+    pairing: Pairing, left: Panel, right: Panel, k: int, rescaling: Rescaling | None
+) -> np.ndarray | None:
     """One limit per left row, or None where the panel is too short to sample."""
     metric, (count, width) = pairing.metric, right.points.rows.shape
     affordable = k * _NANOSECONDS / (width * metric.costs.screen)
     if k == 1 and TILE_COLS <= count <= affordable and left is not right:
-        return _limits(pairing, left, right, k, count, reduction)
+        return _limits(pairing, left, right, k, count, rescaling)
     reach = min(max(right.reach, _COLUMNS * k), affordable, count)
     if left is right and right.reach and _SLOTS * k <= _MOST_SLOTS and reach >= max(2 * _SLOTS * k, TILE_COLS):
-        return _limits(pairing, left, right, k + 1, reach, reduction)
+        return _limits(pairing, left, right, k + 1, reach, rescaling)
     if not (size := int(min(count * min(_SHARE, _NEIGHBORS / k), affordable)) // TILE_COLS * TILE_COLS):
         return None
     chosen = np.zeros(count, bool)
     chosen[np.random.default_rng(0).choice(count, size, replace=False)] = True
     sample, expected = right.only(chosen), k * size / count
     pairing = Pairing([metric], left.points, sample.points, pairing.frame, pairing.screen, for_nearest=True)
-    return _limits(pairing, left, sample, math.ceil(expected + _MARGIN * math.sqrt(expected) + 0.5), size, reduction)
+    return _limits(pairing, left, sample, math.ceil(expected + _MARGIN * math.sqrt(expected) + 0.5), size, rescaling)
 
 
-def _limits(pairing: Pairing, left: Panel, right: Panel, rank: int, reach: float, reduction: str | None) -> np.ndarray:
-    sides = [statistics_struct(reduction, each.statistics, pairing.unit, 1.0) for each in (left, right)]
+def _limits(
+    pairing: Pairing, left: Panel, right: Panel, rank: int, reach: float, rescaling: Rescaling | None
+) -> np.ndarray:
+    sides = [statistics_struct(rescaling, each.statistics, pairing) for each in (left, right)]
     statistics = np.concatenate([side.array for side in sides])
     buffer = aligned((TILE + TILE_COLS + math.ceil(_SLOTS * rank / TILE_COLS) * TILE,), np.float32)
     limits, columns = np.empty(left.points.count, np.float32), math.ceil(reach / TILE_COLS) * TILE_COLS

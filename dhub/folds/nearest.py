@@ -11,11 +11,12 @@ from dhub.folds.clusters import far_clusters, halves
 from dhub.folds.guess import guessed_limits
 from dhub.folds.lists import Lists
 from dhub.folds.panel import Panel
-from dhub.folds.sweep import SIMPLE, Sweep, capacity_for
+from dhub.folds.sweep import Sweep, capacity_for
 from dhub.kernels.pair import TILE_ROWS
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.screens import Pairing, choices, promising
+from dhub.rescalings.base import Rescaling, keeps_order
 
 #: With fewer quarter-step p than this, separate kernels beat the one that computes all sixteen.
 _GRID_FROM = 3
@@ -47,7 +48,7 @@ def fold_nearest(
     right: Panel,
     left_lists: Sequence[Lists],
     right_lists: Sequence[Lists] | None,
-    reduction: str | None,
+    rescaling: Rescaling | None,
 ) -> None:
     """Update one set of lists per metric. A panel that meets itself passes the same lists twice."""
     packs = not (left.points.sparse or left.points.lean or right.points.lean)
@@ -55,7 +56,7 @@ def fold_nearest(
     on_grid = on_grid if len(on_grid) >= _GRID_FROM else []
     for planes in [on_grid] * bool(on_grid) + [[at] for at in range(len(metrics)) if at not in on_grid]:
         theirs = None if right_lists is None else [right_lists[at] for at in planes]
-        fold = _Fold([metrics[at] for at in planes], frame, [left_lists[at] for at in planes], theirs, reduction)
+        fold = _Fold([metrics[at] for at in planes], frame, [left_lists[at] for at in planes], theirs, rescaling)
         if planes is on_grid:
             fold.by_turns(["grid"], left, right)
         else:
@@ -68,7 +69,7 @@ class _Fold:
     frame: Frame
     mine: Sequence[Lists]
     theirs: Sequence[Lists] | None
-    reduction: str | None
+    rescaling: Rescaling | None
 
     def meet(self, left: Panel, right: Panel) -> None:
         metric, sides = self.metrics[0], (left.points, right.points)
@@ -118,9 +119,9 @@ class _Fold:
         """Whether the screen pruned well enough to finish."""
         pairing, guesses, lists = self._pairing(screen, left, right), None, self.mine[0]
         repays = screen == "integer" or (screen == "l2" and _is_narrow(left)) or (right.reach and pairing.bounds_above)
-        if repays and self.reduction in SIMPLE and lists.are_unfilled(left.offset + left.groups.members):
-            guesses = guessed_limits(pairing, left, right, lists.ranking.k, self.reduction)
-        sweep = Sweep(pairing, left, right, self.mine, self.theirs, self.reduction, guesses)
+        if repays and keeps_order(self.rescaling) and lists.are_unfilled(left.offset + left.groups.members):
+            guesses = guessed_limits(pairing, left, right, lists.ranking.k, self.rescaling)
+        sweep = Sweep(pairing, left, right, self.mine, self.theirs, self.rescaling, guesses)
         if not sweep.run(patient=patient):
             return False
         unproven = np.flatnonzero([] if guesses is None else ~(sweep.limits < guesses))
@@ -131,6 +132,6 @@ class _Fold:
             kept = np.zeros(left.points.count, bool)
             kept[unproven[start : start + step]] = True
             again = left.only(kept)
-            Sweep(self._pairing(screen, again, right), again, right, self.mine, None, self.reduction).run(patient=True)
+            Sweep(self._pairing(screen, again, right), again, right, self.mine, None, self.rescaling).run(patient=True)
             del again
         return True

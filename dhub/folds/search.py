@@ -14,14 +14,11 @@ from dhub.folds import nearest
 from dhub.folds.base import BlockFold, Needs
 from dhub.folds.lists import Lists, Ranking
 from dhub.folds.panel import Meeting
-from dhub.folds.rescaling import rescale_matrix
 from dhub.metrics.metric import Metric
+from dhub.rescalings.base import Rescaling
 
 #: From this length on, the entries that a later block pushes out again cost about this much per kept one.
 _LONG_LIST, _REFILL_NANOSECONDS = 32, 400
-
-#: Rescalings whose value rises with the distance, and moves one way with each statistic.
-_MONOTONE = (None, "ls", "nicdm", "csls", "dsl", "mp_gauss")
 
 
 @dataclass(frozen=True)
@@ -30,8 +27,8 @@ class Nearest(BlockFold):
 
     metrics: Sequence[Metric]
     ranking: Ranking
-    #: The kind of rescaling that the sides' statistics are for.
-    reduction: str | None = None
+    #: What the sides' statistics are for.
+    rescaling: Rescaling | None = None
     #: What all the metrics cost together, as a multiple of the first.
     distances: float = 1
     #: Takes the place of `fold_nearest`. The engine sets it to run the pass on a card.
@@ -54,7 +51,7 @@ class Nearest(BlockFold):
 
     def meet(self, meeting: Meeting, mine: list[Lists], theirs: list[Lists] | None) -> None:
         fold = self.back_end or nearest.fold_nearest
-        fold(self.metrics, meeting.frames[0], meeting.left, meeting.right, mine, theirs, self.reduction)
+        fold(self.metrics, meeting.frames[0], meeting.left, meeting.right, mine, theirs, self.rescaling)
 
     def close(self, state: list[Lists]) -> Arrays:
         return by_plane([lists.entries() for lists in state])
@@ -69,15 +66,15 @@ class Nearest(BlockFold):
     @property
     def has_bounds(self) -> bool:
         """Whether a lower bound on a distance gives one on its value, so that `may_reach` can be asked."""
-        return len(self.metrics) == 1 and self.reduction in _MONOTONE
+        return len(self.metrics) == 1 and (self.rescaling is None or self.rescaling.monotone is not None)
 
     def may_reach(self, floors: np.ndarray, mine: np.ndarray, theirs: np.ndarray, bars: np.ndarray) -> np.ndarray:
         """Whether pairs at least `floors` apart can be as good as their rows' `bars`.
 
         The two sides' statistics lie in boxes, with a line per row or column for each of their corners.
         """
-        if self.reduction:
-            corners = (rescale_matrix(self.reduction, floors.copy(), *each) for each in product(mine, theirs))
+        if self.rescaling:
+            corners = (self.rescaling.matrix(floors.copy(), *each) for each in product(mine, theirs))
             # The functions are monotone only up to their rounding.
             floors, bars = reduce(np.minimum, corners), bars + abs(bars) * 2.0**-30 + 1e-300
         return ~(floors > bars[:, None])

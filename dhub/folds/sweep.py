@@ -9,7 +9,6 @@ import numpy as np
 
 from dhub.folds.lists import Lists
 from dhub.folds.panel import Panel
-from dhub.folds.rescaling import statistics_struct
 from dhub.folds.strips import strips
 from dhub.kernels import nearest as kernel
 from dhub.kernels.memory import Struct, aligned
@@ -19,9 +18,8 @@ from dhub.metrics import sieves
 from dhub.metrics.operands import line
 from dhub.metrics.points import spread_out
 from dhub.metrics.screens import Pairing
+from dhub.rescalings.base import Rescaling, keeps_order, statistics_struct
 
-#: Reductions whose value rises with the distance, to the last bit.
-SIMPLE = (None, "ls", "nicdm", "csls", "dsl")
 #: A screen is given up when it wastes as much as canonical distances for this share of pairs would.
 _WASTE_SHARE = 1 / 20
 #: Pairs × features from which a sweep repays a pilot, and the share of its time that a sieve must get it under.
@@ -41,15 +39,13 @@ class Sweep:
         right: Panel,
         left_lists: Sequence[Lists],
         right_lists: Sequence[Lists] | None,
-        reduction: str | None,
+        rescaling: Rescaling | None,
         guesses: np.ndarray | None = None,
     ) -> None:
-        self._pairing, self._reduction, self._k = pairing, reduction, left_lists[0].ranking.k
+        self._pairing, self._rescaling, self._k = pairing, rescaling, left_lists[0].ranking.k
         self._mode = kernel.ONE_WAY if right_lists is None else kernel.DIAGONAL if left is right else kernel.BOTH_WAYS
-        self._panels, self._spread = (left, right), 1.0
+        self._panels = left, right
         self._buffer = aligned((kernel.PLACES + (GRID_PLANES if pairing.screen == "grid" else 1) * TILE,), np.float32)
-        if reduction == "snn":
-            self._spread = float(np.clip(np.median(pairing.matrix(0, 1)) / pairing.unit, 2.0**-60, 2.0**100))
         mine = [line(left.points.count, np.nan if guesses is None else guesses) for _ in left_lists]
         theirs = mine if self._mode == kernel.DIAGONAL else [line(right.points.count, np.nan) for _ in left_lists]
         #: The first metric's. One that ends below its guess shows that the guess lost nothing.
@@ -58,7 +54,7 @@ class Sweep:
         self._right = self._left if mine is theirs else self._seekers(right, right_lists, theirs, left.points.count)
 
     def _statistics(self, values: np.ndarray | None) -> Struct:
-        return statistics_struct(self._reduction, values, self._pairing.unit, self._spread)
+        return statistics_struct(self._rescaling, values, self._pairing)
 
     def _seekers(
         self, panel: Panel, all_lists: Sequence[Lists] | None, all_limits: list[np.ndarray], others: int
@@ -73,8 +69,8 @@ class Sweep:
         }
         if all_lists is None:
             return Struct(kernel.SEEKER, *(shared | {"limits": limits} for limits in all_limits))
-        records, narrows = [], self._reduction is None and self._pairing.bounds_above
-        shared["recheck"] = self._pairing.recheck() if self._reduction in SIMPLE else 0
+        records, narrows = [], self._rescaling is None and self._pairing.bounds_above
+        shared["recheck"] = self._pairing.recheck() if keeps_order(self._rescaling) else 0
         for lists, limits in zip(all_lists, all_limits, strict=True):
             buffers = {
                 "limits": limits,
@@ -110,9 +106,9 @@ class Sweep:
         """A pilot: count what each sieve lets through of one tile from all over the panels, at the present limits."""
         pairing, width = self._pairing, self._pairing.width
         rows, pairs = self._done(pairing.right.count)
-        if pairing.screen == "grid" and self._reduction is None and sieves.GridSieve.suits(pairing, self._k):
+        if pairing.screen == "grid" and self._rescaling is None and sieves.GridSieve.suits(pairing, self._k):
             return sieves.GridSieve(pairing)
-        if pairing.screen != "integer" or self._reduction not in SIMPLE or pairs * width < _PILOT_FROM:
+        if pairing.screen != "integer" or not keeps_order(self._rescaling) or pairs * width < _PILOT_FROM:
             return None
         picks = spread_out(pairing.left.count, TILE_ROWS, 0.25), spread_out(pairing.right.count, TILE_COLS, 0.5)
         trial, seekers = pairing.between(*picks), []

@@ -11,25 +11,24 @@ from dhub.errors import DeviceError, DhubError
 from dhub.extras import require
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
+from dhub.rescalings.base import Rescaling
 
 if TYPE_CHECKING:
     from dhub.gpu.card import Card
 
-#: The kinds of `kernels.rescale` that have a rule in `rules.py`.
-KINDS = (None, "ls", "nicdm", "csls", "dsl", "mp_gauss")
 #: Within this factor of 1, neither a key nor a canonical sum leaves float64.
 _RANGE = 2.0**400
 _opening = threading.Lock()
 
 
-def obstacle(metrics: Sequence[Metric], frame: Frame, sparse: bool, kind: str | None) -> str | None:
+def obstacle(metrics: Sequence[Metric], frame: Frame, sparse: bool, rescaling: Rescaling | None) -> str | None:
     """What keeps a search off the card, if anything does."""
     if sparse:
         return "sparse input"
     if others := [metric.label for metric in metrics if metric.form not in ("l2", "cosine", "dot")]:
         return others[0] if len(metrics) == 1 else "a sweep of norms"
-    if kind not in KINDS:
-        return kind
+    if rescaling and rescaling.device_rule is None:
+        return rescaling.name
     if frame.magnitude and not 1 / _RANGE < frame.magnitude < _RANGE and any(metric.degree for metric in metrics):
         return f"values whose largest is {frame.magnitude:.0e}"
     return None

@@ -19,6 +19,7 @@ from dhub.gpu.sweep import MOST_WAITING, SURVIVOR_BYTES, WAITING_BYTES, Sweep
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Points
+from dhub.rescalings.base import Rescaling
 
 #: The share of a lane's memory for a batch of survivors, and the sizes that are worth a batch.
 _BATCH_SHARE, _LEAST_BATCH, _MOST_BATCH = 1 / 4, 2**10, 2**22
@@ -73,14 +74,14 @@ class CardFold:
         right: Panel,
         left_lists: Sequence[Lists],
         right_lists: Sequence[Lists] | None,
-        reduction: str | None,
+        rescaling: Rescaling | None,
     ) -> None:
         """Update one set of lists per metric. A panel that meets itself passes the same lists twice."""
         sizes = Sizes.of(self.memory, left.points, right.points, left_lists[0].ranking.k)
         for at, metric in enumerate(metrics):
-            mine = theirs = Side(metric, frame, left, left_lists[at], reduction)
+            mine = theirs = Side(metric, frame, left, left_lists[at], rescaling)
             if left is not right or right_lists is None:
-                theirs = Side(metric, frame, right, right_lists[at] if right_lists else None, reduction)
+                theirs = Side(metric, frame, right, right_lists[at] if right_lists else None, rescaling)
             for rows, columns in product(sizes.parts(left.points.count), sizes.parts(right.points.count)):
                 if mine is not theirs or columns.start >= rows.start:
                     self._meet(Keys(metric, frame), sizes, mine, rows, theirs, columns)

@@ -12,7 +12,6 @@ from torch import Tensor
 from dhub.gpu import kernels, launch
 from dhub.gpu.card import Card
 from dhub.gpu.rows import Rows
-from dhub.gpu.rules import RULES
 from dhub.gpu.side import MOST_SHORTLISTED, Shortlist, Side
 
 #: Values past this may overflow in one arithmetic and not in another.
@@ -36,14 +35,15 @@ class Seeker:
 
     def __init__(self, card: Card, rows: Rows, side: Side) -> None:
         self.rows, self.side, keys, lists = rows, side, rows.keys, side.lists
-        self._rule, self._plain = RULES[side.reduction], side.reduction is None
-        self._statistics: Any = None if self._plain else card.upload(side.statistics, rows.order)
+        #: None for the distance itself. A rescaling without a rule never gets here.
+        self._rule = side.rescaling.device_rule if side.rescaling else None
+        self._statistics: Any = card.upload(side.statistics, rows.order) if self._rule else None
         #: The pairs that a row needs: none, or as many as its list holds and one more if it can meet itself.
         self.wanted = lists.ranking.k + lists.ranking.skip_self if lists else 0
         self._limits = card.upload(side.limits(rows.order))
         self._waiting: list[Pairs] = []
-        self.form = kernels.CAP if self._plain else kernels.LINE
-        if not self._plain and keys.rooted and not self._rule.squared:
+        self.form = kernels.LINE if self._rule else kernels.CAP
+        if self._rule and keys.rooted and not self._rule.squared:
             self.form = kernels.ROOT_LINE
 
     @property
@@ -60,11 +60,14 @@ class Seeker:
 
     def terms(self, precision: torch.dtype) -> Tensor:
         """Six numbers a row, as the screen reads them. Every rounding and clipping lets more pairs through."""
-        rows, kind, unit = self.rows, torch.finfo(precision), self.rows.keys.gain ** (1 + self._rule.squared)
-        parts = *self._rule.seeking(self._limits, self._statistics, unit), *self._rule.sought(self._statistics, unit)
+        rows, kind = self.rows, torch.finfo(precision)
+        if rule := self._rule:
+            unit = rows.keys.gain**2 if rule.squared else rows.keys.gain
+            parts = *rule.query_terms(self._limits, self._statistics, unit), *rule.corpus_terms(self._statistics, unit)
+        else:
+            cap = self._limits * rows.keys.gain
+            parts = cap.square() if rows.keys.rooted else cap, 0.0, math.inf, 1.0
         cap, gain, shift, spread = (each + torch.zeros_like(self._limits) for each in parts)
-        if self._plain and rows.keys.rooted:
-            cap = cap.square()
         tame = (spread > 64 * kind.tiny) & (spread < kind.max / 2**16)
         reach = torch.stack([cap, gain, torch.where(tame, shift, math.inf)]).clamp(min=-kind.max / 2**8)
         reach += reach.abs() * (8 * kind.eps + 2.0**-46) + 64 * kind.tiny
@@ -77,7 +80,7 @@ class Seeker:
         """Keep those of `pairs`, which come with bounds on distances, that may be within their rows' limits."""
         if not self.wanted:
             return 0
-        if not self._plain:
+        if self._rule:
             both = self._statistics[pairs.rows], others._statistics[pairs.columns]
             low, high = self._rule.value(pairs.low, *both, -1), self._rule.value(pairs.high, *both, 1)
             low, high = low.nan_to_num(-math.inf, _HUGE, -math.inf), torch.where(high < _HUGE, high, math.inf)

@@ -9,12 +9,12 @@ import numpy as np
 from dhub.errors import DeviceError
 from dhub.folds.lists import Lists
 from dhub.folds.panel import Panel
-from dhub.folds.rescaling import statistics_struct
 from dhub.folds.strips import strips
 from dhub.kernels import shortlist
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.screens import Pairing
+from dhub.rescalings.base import Rescaling, statistics_struct
 
 #: The most pairs of a shortlist, per wanted neighbour.
 MOST_SHORTLISTED = 2
@@ -38,9 +38,11 @@ class Shortlist(NamedTuple):
 
 
 class Side:
-    def __init__(self, metric: Metric, frame: Frame, panel: Panel, lists: Lists | None, reduction: str | None) -> None:
-        self._metric, self._frame, self.lists, self.reduction = metric, frame, lists, reduction
-        self.points, self._struct = panel.points, statistics_struct(reduction, panel.statistics)
+    def __init__(
+        self, metric: Metric, frame: Frame, panel: Panel, lists: Lists | None, rescaling: Rescaling | None
+    ) -> None:
+        self._metric, self._frame, self.lists, self.rescaling = metric, frame, lists, rescaling
+        self.points, self._struct = panel.points, statistics_struct(rescaling, panel.statistics)
         self.statistics: Any = None if panel.statistics is None else panel.statistics.astype(np.float64, copy=False)
         #: A point stands for a group of copies, which have their rows in the lists and their numbers in the corpus.
         self._starts, members = panel.groups.starts, panel.groups.members

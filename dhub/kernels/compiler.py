@@ -54,6 +54,11 @@ def helper(function: Callable | None = None, *, any_order: bool = False) -> Any:
     return numba.njit(fastmath=_math(any_order), **_NO_WRAPPERS, **_OPTIONS)(name_apart(function))
 
 
+def inlined(function: Callable) -> Any:
+    """A function whose body becomes part of the compiled code that calls it."""
+    return numba.njit(inline="always")(function)
+
+
 def _math(any_order: bool) -> set[str] | bool:
     return {"reassoc", "contract"} if any_order else False
 
@@ -67,7 +72,7 @@ def callback(signature: Any, name: str, function: Any) -> int:
         _refuse_without_jit()
     # numba would look a closure up by its pickle, which differs in each process. So it is given a plain function.
     arguments = ", ".join(f"a{at}" for at in range(len(signature.args)))
-    scope = {"__name__": __name__, "body": numba.njit(inline="always")(function)}
+    scope = {"__name__": __name__, "body": inlined(function)}
     entry = eval(f"lambda {arguments}: body({arguments})", scope)
     entry.__name__ = name
 

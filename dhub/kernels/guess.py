@@ -50,7 +50,7 @@ def guess_limits(
     """
     pair, address, place = pairs[0], np.int64(buffer.ctypes.data), np.float32(_PLACE)
     tile, errors, slots = floats(address), floats(address + 4 * TILE), address + 4 * (TILE + TILE_COLS)
-    width, plain = (len(buffer) // TILE - 1) * TILE_COLS, statistics[0].kind == rescale.PLAIN
+    width, plain = (len(buffer) // TILE - 1) * TILE_COLS, not statistics[0].value
     last = pair.right.count - reach + TILE_COLS - 1
     for row in range(start, stop, TILE_ROWS):
         for at in range(TILE_ROWS * width):

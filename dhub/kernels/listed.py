@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from dhub.kernels import rescale
 from dhub.kernels.compiler import helper, kernel
 from dhub.kernels.memory import call, doubles, floats, ints, shift
 from dhub.kernels.pair import fill_upper
@@ -39,13 +38,6 @@ def matrix(pairs: np.ndarray, start: int, stop: int, columns: np.ndarray, out: n
     for row in range(start, stop):
         line = shift(values, (row - start) * len(columns))
         call(pair.exact, (pair, pair.left, row, pair.right, picks, len(columns), line))
-
-
-@kernel
-def rescale_matrix(left: np.ndarray, right: np.ndarray, values: np.ndarray) -> None:
-    for i in range(values.shape[0]):
-        for j in range(values.shape[1]):
-            values[i, j] = rescale.value(left[0], i, right[0], j, values[i, j])
 
 
 @kernel

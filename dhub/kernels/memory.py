@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -13,6 +13,11 @@ from dhub.kernels.vectors import F32, I8, I64, Memory, Vec, splat
 
 #: Columns that one bit mask covers.
 MASK_BITS = 64
+# What compiled code sees. Only numba knows these types.
+#: One record of a `layout`, with its fields as attributes.
+Record: TypeAlias = Any
+#: The address of some numbers, which is indexed like an array.
+Pointer: TypeAlias = Any
 
 
 def layout(words: str, reals: str = "", **nested: np.dtype) -> np.dtype:
@@ -62,17 +67,23 @@ def shift(typing: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
-@intrinsic
-def call(typing: Any, address: Any, arguments: Any) -> Any:
-    """Call a callback with a tuple of arguments, which must have exactly its types."""
+def _caller(result: types.Type, result_in_ir: ir.Type) -> Any:
+    @intrinsic
+    def call(typing: Any, address: Any, arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = [builder.extract_value(args[1], at) for at in range(len(arguments))]
+            kind = ir.FunctionType(result_in_ir, [value.type for value in values])
+            returned = builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+            return context.get_dummy_value() if result == types.void else returned
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = [builder.extract_value(args[1], at) for at in range(len(arguments))]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
-        return context.get_dummy_value()
+        return result(types.int64, arguments), emit
 
-    return types.void(types.int64, arguments), emit
+    return call
+
+
+# Each calls a callback's address with a tuple of arguments, which must have exactly its types.
+call = _caller(types.void, ir.VoidType())
+evaluate = _caller(types.float64, ir.DoubleType())
 
 
 def _mask_of(test: Any) -> Any:

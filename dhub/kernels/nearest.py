@@ -57,7 +57,7 @@ def _set_limit(pair: Any, mine: Any, i: int) -> float:
     for at in range(longs(mine.starts)[i], longs(mine.starts)[i + 1]):
         entry = worst(mine.lists, longs(mine.members)[at])
         value, primary = max(value, entry[0]), max(primary, entry[1])
-    limit = rescale.limit(pair, mine.statistics, value, primary)
+    limit = rescale.threshold(pair, mine.statistics, value, primary)
     floats(mine.limits)[i] = floats(mine.limits)[i] if floats(mine.limits)[i] < limit else limit
     return value
 
@@ -180,12 +180,6 @@ def _admit(
             _decide(pair, pair.right, right, j, pair.left, left, right.capacity * 5 // 8)
 
 
-@helper
-def _rescale(pair: Any, left: Any, right: Any, row: int, column: int, tile: Any) -> None:
-    if left.statistics.kind != rescale.PLAIN:
-        rescale.bound_tile(pair, left.statistics, row, right.statistics, column, tile)
-
-
 @kernel
 def sweep(
     pairs: np.ndarray,
@@ -220,7 +214,7 @@ def sweep(
         rescale.index_columns(rights[0].statistics, column, min(TILE_COLS, stop - column))
         for row in range(0, min(column + TILE_COLS, stop) if mode == DIAGONAL else pair.left.count, TILE_ROWS):
             call(first.tile, (first, row, column, tile))
-            _rescale(pair, lefts[0], rights[0], row, column, tile)
+            rescale.bound_tile(pair, lefts[0].statistics, row, rights[0].statistics, column, tile)
             loose = len(sieves) > 0
             for plane in range(len(pairs)):
                 each, left, right, keys = (
@@ -238,7 +232,7 @@ def sweep(
                             call(sieves[1 + plane].tile, (sieves[1 + plane], row, column, places, count, tile))
                         else:
                             call(pair.tile, (pair, row, column, tile))
-                        _rescale(pair, left, right, row, column, tile)
+                        rescale.bound_tile(pair, left.statistics, row, right.statistics, column, tile)
                     _admit(each, left, right, mode, row, column, keys, places, count)
     if stop == pair.right.count and folds:
         for plane in range(len(pairs)):

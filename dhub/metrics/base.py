@@ -52,6 +52,9 @@ class Metric:
     costs: Costs = field(compare=False)
     #: Multiplying all rows by c multiplies it by c ** degree.
     degree: int = field(compare=False)
+    #: The power of it that obeys the triangle inequality: 1 for a true metric, and 1/2 for a squared one. Searches
+    #: skip whole regions on the strength of this, so it has no default. With None they compare all pairs.
+    triangle: float | None = field(compare=False)
     #: Makes `Points` of a block of rows.
     prepare: Callable[..., Points] = field(default=Points, compare=False)
     #: Whether the input holds the distances themselves.
@@ -82,13 +85,8 @@ class Metric:
     def label(self) -> str:
         return f"p={self.p:g}" if self.name == "minkowski" else self.name
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """The one keyword that selects it."""
-        return {"p": self.p} if self.name == "minkowski" else {"metric": self.name}
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"metric": self.name, "p": self.p}
+    def to_dict(self, prefix: str = "") -> dict[str, Any]:
+        return {f"{prefix}metric": self.name, f"{prefix}p": self.p}
 
     def points(self, values: Any, lean: bool = False) -> Points:
         """Rows of their working type, ready to be paired. `lean` ones are never packed, and so never screened."""

@@ -26,11 +26,11 @@ def _direct(screen: str, sparse: str = "sparse") -> Screens:
 
 
 #: √Σ(x − y)²
-EUCLIDEAN = Metric("euclidean", 2.0, "l2", _PRODUCTS, _PRODUCT_COSTS, degree=1)
+EUCLIDEAN = Metric("euclidean", 2.0, "l2", _PRODUCTS, _PRODUCT_COSTS, degree=1, triangle=1)
 #: Σ|x − y|
-MANHATTAN = Metric("manhattan", 1.0, "l1", _direct("quarters4"), _GAP_COSTS, degree=1)
+MANHATTAN = Metric("manhattan", 1.0, "l1", _direct("quarters4"), _GAP_COSTS, degree=1, triangle=1)
 #: max |x − y|
-CHEBYSHEV = Metric("chebyshev", math.inf, "max", _direct("max", "canonical"), _GAP_COSTS, degree=1)
+CHEBYSHEV = Metric("chebyshev", math.inf, "max", _direct("max", "canonical"), _GAP_COSTS, degree=1, triangle=1)
 #: 1 − x·y / √((x·x)(y·y))
 COSINE = Metric(
     "cosine",
@@ -39,6 +39,7 @@ COSINE = Metric(
     _PRODUCTS,
     _PRODUCT_COSTS,
     degree=0,
+    triangle=0.5,
     prepare=partial(Points, cosine=True),
     angular=True,
     caveat=ZERO_ROWS,
@@ -53,16 +54,31 @@ CORRELATION = replace(
 )
 #: The share of the features that differ.
 HAMMING = Metric(
-    "hamming", None, "hamming", Screens(("bits", "unequal"), ("bits", "unequal"), "sparse counts"), _BIT_COSTS, degree=0
+    "hamming",
+    None,
+    "hamming",
+    Screens(("bits", "unequal"), ("bits", "unequal"), "sparse counts"),
+    _BIT_COSTS,
+    degree=0,
+    triangle=1,
 )
 #: Of the features that are non-zero in either row, the share that are not in both.
-JACCARD = Metric("jaccard", None, "jaccard", _direct("sets", "sparse counts"), _BIT_COSTS, degree=0)
+JACCARD = Metric("jaccard", None, "jaccard", _direct("sets", "sparse counts"), _BIT_COSTS, degree=0, triangle=1)
 #: −x·y
 DOT = Metric(
-    "dot", None, "dot", Screens(("integer", "float"), ("float",), "sparse"), _PRODUCT_COSTS, degree=2, is_distance=False
+    "dot",
+    None,
+    "dot",
+    Screens(("integer", "float"), ("float",), "sparse"),
+    _PRODUCT_COSTS,
+    degree=2,
+    triangle=None,
+    is_distance=False,
 )
 #: The input's own entries.
-PRECOMPUTED = Metric("precomputed", None, "given", _direct("canonical", "canonical"), Costs(0, 0, 0), 0, given=True)
+PRECOMPUTED = Metric(
+    "precomputed", None, "given", _direct("canonical", "canonical"), Costs(0, 0, 0), degree=0, triangle=None, given=True
+)
 
 METRICS = {
     each.name: each
@@ -77,10 +93,12 @@ def minkowski(p: float) -> Metric:
         if metric.p == p:
             return metric
     if quarters := quarters_of(p):
-        return Metric("minkowski", p, "quarters", _direct(f"quarters{quarters}"), _QUARTER_COSTS, degree=1)
+        return Metric(
+            "minkowski", p, "quarters", _direct(f"quarters{quarters}"), _QUARTER_COSTS, degree=1, triangle=min(p, 1)
+        )
     # ℓ∞ bounds a large p, but only from below.
     screens = _direct("power") if p <= LARGEST_P else Screens(("max",), ("canonical",), "canonical")
-    return Metric("minkowski", p, "power", screens, _POWER_COSTS, degree=1)
+    return Metric("minkowski", p, "power", screens, _POWER_COSTS, degree=1, triangle=min(p, 1))
 
 
 def resolve(metric: str | None, p: float | None, prefix: str = "") -> Metric:

@@ -11,14 +11,15 @@ from dhub.metrics.base import Metric
 
 @dataclass(frozen=True)
 class Triangle:
-    """Works on *lengths*, which obey the inequality: the distance, its p-th power for p < 1, or an angle's chord."""
+    """Works on *lengths*, which obey the inequality: distances to the metric's power `triangle`."""
 
     metric: Metric
     width: int
 
     @property
     def _power(self) -> float:
-        return 0.5 if self.metric.angular else min(self.metric.p or 1, 1)
+        assert self.metric.triangle is not None
+        return self.metric.triangle
 
     def lengths(self, distances: np.ndarray) -> np.ndarray:
         return distances if self._power == 1 else distances**self._power

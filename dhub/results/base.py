@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
-import html
 import math
+import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from dhub.engine.opening import describe
-from dhub.results.command import command
+from dhub.engine.opening import describe, name_with_key
+from dhub.rendering import charts, html, terminal
+from dhub.rendering.document import (
+    Blocks,
+    Command,
+    Document,
+    Extra,
+    Glossary,
+    Paragraph,
+    Section,
+    Text,
+    charts_in,
+    strong,
+)
+from dhub.rendering.formats import printable
+from dhub.rendering.report_file import ReportFile
+from dhub.results.call import Call
+from dhub.storage.locations import Location
 from dhub.storage.results import StoredResult
 from dhub.storage.slicing import dask_array
 
@@ -35,13 +51,23 @@ def strict(value: Any) -> Any:
     return value
 
 
+class Reading(NamedTuple):
+    """A value that `--fail-above` holds to a limit."""
+
+    title: str
+    value: float | None
+    interval: list[float] | None = None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
+class Result(ABC):
+    """A subclass's fields are keys of the stored summary. Only those that have a default may be absent there."""
+
     _stored: StoredResult = field(compare=False)
 
     @classmethod
     def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
-        return cls(_stored=stored, **{name: summary.get(name) for name in cls._names()})
+        return cls(_stored=stored, **{name: summary[name] for name in cls._names() if name in summary})
 
     @classmethod
     def _names(cls) -> list[str]:
@@ -78,7 +104,7 @@ class Result:
         manifest = self._stored.manifest
         found = {key: manifest[key] for key in ("kind", "parameters", "inputs", "warnings", "dhub_version", "seconds")}
         found |= {"since": manifest["since"]} if "since" in manifest else {}
-        return strict(found | {"command": command(found["kind"], found["parameters"], found["inputs"])})
+        return strict(found | {"command": str(self._call)})
 
     def plot(self) -> Figure:
         """Draw the report's charts. This needs the `report` extra.
@@ -93,21 +119,89 @@ class Result:
         >>> import dhub
         >>> dhub.knn([0, 1, 3, 7], k=2).plot().savefig("graph.svg")
         """
-        # A convenience that reaches up a layer, to an optional one, so it is looked up only when called.
-        plots = import_module("dhub.plots")
-        return plots.figure(plots.charts(self))
+        nothing = charts.Chart(self._document().title, "", charts.message("There is nothing to draw."))
+        return charts.figure(list(charts_in(self._document().blocks)) or [nothing])
+
+    def write_report(self, path: Location, *, overwrite: bool = False) -> None:
+        """Write the result as one HTML page that needs no other file. This needs the `report` extra.
+
+        Parameters
+        ----------
+        path : str or path
+            A local file. An earlier report there is replaced.
+        overwrite : bool, default False
+            Replace a file that is no dhub report.
+
+        Examples
+        --------
+        >>> import dhub
+        >>> dhub.hubness([[1], [0], [1]]).write_report("report.html")
+        """
+        read = [each["path"] for each in self._stored.manifest["inputs"].values()]
+        ReportFile(os.fspath(path), overwrite, [self._stored.url, *read]).write(self._report())
+
+    @abstractmethod
+    def _document(self) -> Document:
+        """The one description that the text, the notebook cell, the figure and the report all show."""
+
+    def _readings(self, name: str) -> list[Reading]:
+        return [Reading(name, getattr(self, name), getattr(self, f"{name}_interval", None))]
+
+    @property
+    def _call(self) -> Call:
+        return Call(**self._stored.manifest["call"])
 
     def _array(self, name: str) -> da.Array | None:
         if (array := self._stored.array(name)) is None:
             return None
         return dask_array(array, self._stored.url, array.chunk_rows * _CHUNKS_PER_BLOCK, name)
 
-    def _lines(self) -> list[str]:
-        raise NotImplementedError
+    def _warnings(self, prefix: str = "") -> Blocks:
+        warnings = self._stored.manifest["warnings"]
+        return [Paragraph([strong(f"{prefix}Warning."), f" {warning}"], "notice") for warning in warnings]
+
+    def _method(self) -> Blocks:
+        """How it was computed, and how to repeat it."""
+        manifest, entries = self._stored.manifest, dict[str, Text]()
+        for role, read in manifest["inputs"].items():
+            entries[role] = describe(read).removeprefix("Read ")
+        settings = {
+            name: value for name, value in manifest["parameters"].items() if value is not None and value is not False
+        }
+        entries["settings"] = "; ".join(f"{name} = {_setting(value)}" for name, value in settings.items())
+        entries["run"] = f"dhub {manifest['dhub_version']}, {manifest['seconds']:.1f} s"
+        return [Paragraph(f"{self._coverage()} To repeat it:"), Command(str(self._call)), Glossary(entries)]
+
+    def _coverage(self) -> str:
+        if self._stored.manifest["parameters"].get("sample"):
+            return "Estimated from a random sample of rows, each compared with all the others."
+        return "Computed from all pairs of points, with no approximate search."
+
+    def _named_subject(self, subject: Text) -> Text:
+        inputs = list(self._stored.manifest["inputs"].values())
+        return [f"{name_with_key(inputs[0])} · ", subject] if inputs else subject
+
+    def _page(self, method: Section | Extra) -> Document:
+        """The document with what a terminal has already shown in its log: the input's name and the warnings."""
+        document = self._document()
+        return replace(
+            document,
+            subject=self._named_subject(document.subject),
+            blocks=[*self._warnings(), *document.blocks, method],
+        )
+
+    def _report(self) -> Document:
+        return self._page(Section("How it was computed", self._method()))
 
     def __repr__(self) -> str:
-        read = [describe(each) for each in self._inputs().values()]
-        return "\n".join([*self._lines(), *[""] * bool(read), *read])
+        read = "\n".join(map(describe, self._inputs().values()))
+        return f"{terminal.render(self._document())}\n\n{read}".rstrip()
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        return html.cell(self._page(Extra(self._method(), "How it was computed")))
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, Mapping):
+        return value["path"] or "in memory"
+    return ", ".join(map(printable, value)) if isinstance(value, list) else str(value)

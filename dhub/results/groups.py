@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dhub.results import text
+from dhub.rendering.document import Heading, Table, Text, named, quoted, separated
+from dhub.rendering.formats import number, share
 from dhub.results.base import strict
 from dhub.results.points import ColumnReader
-from dhub.results.text import number
 from dhub.storage.results import StoredResult
 from dhub.storage.stored_ids import StoredIds
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHOWN_GROUPS = 16
+_SHOWN_GROUPS, _SHOWN_HUBS = 30, 2
 #: With more cells than this, the mixing's columns are sparse.
 _DENSE_CELLS = 2**22
-Table = dict[str, np.ndarray]
+GroupColumns = dict[str, np.ndarray]
 
 
-def share(value: float) -> str:
-    return text.share(None if math.isnan(value) else value)
+def _share(value: float) -> str:
+    return share(None if math.isnan(value) else value)
 
 
 #: Columns' names for people. Others go by their own.
@@ -32,7 +32,7 @@ _SHARES = {"hub_share": "hubs", "antihub_share": "anti-hubs", "own_share": "list
 _TITLES = {"mean_k_occurrence": "mean lists", **_SHARES, "sigma": "σ"}
 
 
-def _records(table: Table) -> list[dict[str, Any]]:
+def _records(table: GroupColumns) -> list[dict[str, Any]]:
     columns = (values.tolist() for values in table.values())
     return [dict(zip(table, values, strict=True)) for values in zip(*columns, strict=True)]
 
@@ -46,7 +46,7 @@ class Grouped:
         """Where its columns lie. The first has the names."""
         return [self._stored.within("groups")]
 
-    def _group_table(self) -> Table:
+    def _group_table(self) -> GroupColumns:
         """Empty without groups."""
         stores = self._group_stores()
         if (names := stores[0].whole("names")) is None:
@@ -76,7 +76,7 @@ class Grouped:
     def _group_dict(self) -> dict[str, Any]:
         return {"groups": strict(_records(table))} if (table := self._group_table()) else {}
 
-    def _shown_groups(self, by: str, ascending: bool, most: int) -> tuple[Table, int]:
+    def _shown_groups(self, by: str, ascending: bool, most: int) -> tuple[GroupColumns, int]:
         """The table in order, with each row's `place` in it. Of too many groups, the two ends and how many are not."""
         table = self._group_table()
         order = np.argsort(table[by] if ascending else -table[by], kind="stable")
@@ -84,37 +84,30 @@ class Grouped:
         order = np.delete(order, np.s_[most // 2 : most // 2 + hidden])
         return {"place": order} | {name: values[order] for name, values in table.items()}, hidden
 
-    def _group_titles(self, table: Table) -> dict[str, str]:
+    def _group_titles(self, table: GroupColumns) -> dict[str, str]:
         """The columns to show, with their names for people."""
         names = [name for name in list(table)[2:] if not np.isnan(table[name]).all()]
         return {name: _TITLES.get(name, name) for name in names}
 
-    def _group_cells(self, by: str, ascending: bool, most: int) -> tuple[list[str], list[dict[str, Any]], int]:
-        """The columns' titles, the shown groups with their `cells`, and how many lie between the two halves."""
-        table, hidden = self._shown_groups(by, ascending, most)
-        titles, rows = self._group_titles(table), _records(table)
-        for row in rows:
-            row["cells"] = [(share if name in _SHARES else number)(row[name]) for name in titles]
-        return list(titles.values()), rows, hidden
+    def _group_remarks(self, table: GroupColumns) -> dict[str, list[Text]]:
+        """Further columns of words for the shown groups."""
+        return {}
 
-    def _group_lines(self, by: str, ascending: bool = False) -> list[str]:
-        if not self._group_stores()[0].array("codes"):
-            return []
-        titles, groups, hidden = self._group_cells(by, ascending, _SHOWN_GROUPS)
-        titles, rows = self._with_remarks(titles, groups)
-        lines = text.table(("group", *titles), rows, (0, len(groups[0]["cells"]) + 1))
+    def _table_of_groups(self, by: str, ascending: bool = False) -> Table:
+        table, hidden = self._shown_groups(by, ascending, _SHOWN_GROUPS)
+        titles, remarks = self._group_titles(table), self._group_remarks(table)
+        columns: list[list[Text]] = [list(map(quoted, table["group"].tolist()))]
+        columns += [list(map(_share if name in _SHARES else number, table[name].tolist())) for name in titles]
+        rows = list(zip(*columns, *remarks.values(), strict=True))
         if hidden:
-            lines.insert(1 + _SHOWN_GROUPS // 2, f"  ({hidden:,} more)")
-        return ["", *lines]
-
-    def _with_remarks(self, titles: list[str], groups: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
-        return titles, [[text.printable(group["group"]), *group["cells"]] for group in groups]
+            rows.insert(_SHOWN_GROUPS // 2, (f"({hidden:,} more groups lie between these)",))
+        return Table(["group", *titles.values(), *(Heading(title, words=True) for title in remarks)], rows)
 
 
 class GroupedLists(Grouped):
     """The same for a result about neighbour lists."""
 
-    def _hub_table(self, places: np.ndarray | None = None) -> Table:
+    def _hub_table(self, places: np.ndarray | None = None) -> GroupColumns:
         """Of all groups, or of those at these places in the table."""
         store = self._group_stores()[0]
         if (hubs := store.whole("hubs")) is None:
@@ -135,15 +128,12 @@ class GroupedLists(Grouped):
 
         return pd.DataFrame(table) if (table := self._hub_table()) else None
 
-    def _hubs_by_group(self, groups: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-        hubs = _records(self._hub_table(np.array([group["place"] for group in groups])))
-        return [[{"id": None} | hub for hub in hubs if hub["group"] == group["group"]] for group in groups]
-
-    def _with_remarks(self, titles: list[str], groups: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
-        rows = super()._with_remarks(titles, groups)[1]
-        for row, hubs in zip(rows, self._hubs_by_group(groups), strict=True):
-            row.append(f"{text.point(hubs[0]['row'], hubs[0]['id'])}: {hubs[0]['lists']:,}" if hubs else "")
-        return [*titles, "its top hub"], rows
+    def _group_remarks(self, table: GroupColumns) -> dict[str, list[Text]]:
+        hubs, cells = _records(self._hub_table(table["place"])), list[Text]()
+        for group in table["group"].tolist():
+            own = [(named(hub["row"], hub.get("id")), f": {hub['lists']:,}") for hub in hubs if hub["group"] == group]
+            cells.append(separated(own[:_SHOWN_HUBS]))
+        return {"its top hubs": cells}
 
     def _shares(self) -> tuple[Any, np.ndarray, np.ndarray] | None:
         """The mixing as a SciPy matrix, with the names of its rows and of its columns."""

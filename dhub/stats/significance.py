@@ -43,3 +43,8 @@ def holm(p_values: dict[str, float]) -> dict[str, float]:
         floor = max(floor, float(p_values[name]) * (len(p_values) - rank))
         adjusted[name] = min(1.0, floor)
     return {name: adjusted[name] for name in p_values}
+
+
+def paired_p_value(base: np.ndarray, other: np.ndarray, exact: bool = False) -> float:
+    """McNemar's test, from whether each row is right under either of two classifiers."""
+    return mcnemar(int((base & ~other).sum()), int((other & ~base).sum()), exact)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 
+Location = str | os.PathLike[str]
+
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.\-]*://")
 _LOCAL_SCHEMES = ("file://", "local://")
 #: In Azure's URLs, container@account is the place and no secret.

@@ -21,6 +21,7 @@ from dhub.storage.locks import LOCK_NAME
 from dhub.storage.source import Source
 from dhub.storage.stores import write_array, write_group
 from dhub.storage.texts import Texts, held_if_small
+from dhub.storage.upgrade import upgrade
 
 FORMAT_VERSION = 1
 CHECKPOINTS, ARRAYS = "checkpoints", "arrays"
@@ -87,7 +88,7 @@ def _manifest_text(url: str) -> bytes:
 
 def read_manifest(url: str) -> Manifest | None:
     """None if `url` is no result store."""
-    return _parsed(url, _manifest_text(url))
+    return upgrade(manifest) if (manifest := _parsed(url, _manifest_text(url))) else None
 
 
 @lru_cache(maxsize=4)
@@ -242,3 +243,9 @@ def open_stored(url: str) -> StoredResult:
     stored = StoredResult(url, manifest)
     stored.verify()
     return stored
+
+
+def stored_of(value: object) -> StoredResult | None:
+    """The store behind one of the result objects that users hold."""
+    stored = getattr(value, "_stored", None)
+    return stored if isinstance(stored, StoredResult) else None

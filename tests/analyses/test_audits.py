@@ -12,7 +12,7 @@ from scipy.stats import skew
 from sklearn.neighbors import kneighbors_graph
 
 import dhub
-from dhub.analysis.since import searches
+from dhub.search.since import searches
 from tests import reference
 from tests.pipelines.commands import run
 from tests.support import awkward, cut_into

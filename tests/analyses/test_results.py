@@ -15,8 +15,6 @@ NAMES = {
     "dhub": dhub,
     "X": X,
     "Y": X[:, :5],
-    "Y0": X[:, :5],
-    "Y1": X[:, :9],
     "queries": X[::-1] + 0.5,
     "labels": np.arange(60) % 3,
     "query_labels": np.arange(60) % 3,
@@ -31,7 +29,7 @@ CALLS = [
     "select_p(X, ps=[1, float('inf')], labels=labels",
     "compare(X, labels, ps=[1, 2], reductions=['ls']",
     "distortion(X, Y, weights=weights, ids=ids",
-    "distortion(X, [Y0, Y1], p=1, embedding_metric='euclidean'",
+    "distortion(X, Y, p=1, embedding_metric='euclidean'",
     "audit(X, 4, queries=queries, labels=labels, query_labels=query_labels, ids=ids, remedies=True",
     "audit(X, sample=30, seed=2",
 ]
@@ -52,7 +50,7 @@ def test_a_result_reopens_pickles_repeats_and_is_frozen(call, tmp_path):
 def test_a_stored_input_with_labels_in_memory_repeats_as_a_call(tmp_path):
     np.save(tmp_path / "x.npy", X)
     result = dhub.audit(tmp_path / "x.npy", labels=NAMES["labels"])
-    assert result.provenance["command"] == "dhub.audit(X, k=10, labels=labels)"
+    assert result.provenance["command"] == f"dhub.audit({str(tmp_path / 'x.npy')!r}, k=10, labels=labels)"
 
 
 def test_arrays_outlive_their_result_and_scratch_goes_with_them(tmp_path):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dhub
-from dhub.analysis.distortion import ratio_pilot, ratios
+from dhub.analyses.distortion import ratio_pilot, ratios
 from tests import reference
 from tests.support import awkward, cut_into, datasets, examples, layouts
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dhub
-from dhub.analysis.reductions import mutual
 from dhub.engine import plan
 from dhub.folds.balls import BallCounts
+from dhub.search.reductions import mutual
 from tests.exactness.test_reductions import assert_definition, metrics
 from tests.support import awkward, cut_into, datasets, examples
 

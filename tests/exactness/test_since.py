@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import dhub
-from dhub.analysis.since import update
+from dhub.search.since import update
 from tests.support import assert_same_result, awkward, cut_into, examples
 
 #: Few values in few features, so that most lists have a tie at place k, and most rows have copies.

@@ -20,7 +20,7 @@ from pathlib import Path
 import dask
 import distributed
 
-from dhub import cli
+from dhub import analyses, cli
 from dhub.engine import plan
 from dhub.folds.strips import check_stop
 from dhub.storage.blobs import Blobs
@@ -30,7 +30,8 @@ _FORKS = multiprocessing.get_context("forkserver")
 _LIBRARIES = ["dask.array", "distributed.http.routing", "joblib._dask", "s3fs", "scipy.stats", "zarr"]
 # A process imports the test module that a function it is given comes from.
 _TESTS = [f"{__package__}.{path.stem}" for path in sorted(Path(__file__).parent.glob("test_*.py"))]
-_FORKS.set_forkserver_preload([__name__, "dhub.cli.running", *_LIBRARIES, *_TESTS, f"{__package__}.warm"])
+_ANALYSES = [f"dhub.analyses.{name}.analysis" for name in analyses.names()]
+_FORKS.set_forkserver_preload([__name__, "dhub.cli.declared", *_ANALYSES, *_LIBRARIES, *_TESTS, f"{__package__}.warm"])
 #: Dask's watch on itself would take a sixth of these tests' time.
 _UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 _alive = set()

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import dhub
-from dhub.cli import running
+from dhub.declaration.analysis import Analysis
 from tests.operations.processes import PATIENCE, until
 
 ANALYSES = ["knn", "mp", "select-p", "distortion"]
@@ -94,7 +94,7 @@ def signal_in_a_finaliser():
         Finalised()
         until(lambda: False)
 
-    running.run = run
+    Analysis.run = run
 
 
 def test_a_signal_that_lands_in_a_finaliser_still_stops(site, commands):

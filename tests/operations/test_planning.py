@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import dhub
-from dhub.api import running
 from dhub.cli.commands import dhub as cli
+from dhub.declaration import analysis
 from dhub.engine.estimate import estimate
 from dhub.engine.grid import Blocks, Grid
 from dhub.engine.panels import Loader
@@ -121,7 +121,7 @@ def test_more_cores_or_more_memory_never_turn_a_run_into_a_refusal(stored):
     ids=["rows are read again and again", "queries"],
 )
 def test_a_dry_run_predicts_the_bytes_that_the_store_gives(threads, call, stored):
-    get, execute, sizes, predicted = zarr.storage.LocalStore.get, running.execute, [], []
+    get, execute, sizes, predicted = zarr.storage.LocalStore.get, analysis.execute, [], []
 
     async def counted(store, *more, **named):
         found = await get(store, *more, **named)
@@ -133,7 +133,7 @@ def test_a_dry_run_predicts_the_bytes_that_the_store_gives(threads, call, stored
         with mock.patch.object(zarr.storage.LocalStore, "get", counted):
             return execute(job, settings)
 
-    with dask.config.set(num_workers=threads), mock.patch.object(running, "execute", after_a_dry_run):
+    with dask.config.set(num_workers=threads), mock.patch.object(analysis, "execute", after_a_dry_run):
         call(stored)
     assert predicted[0] == pytest.approx(sum(sizes), rel=0.1)
 

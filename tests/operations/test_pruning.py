@@ -12,7 +12,6 @@ from distributed import Client
 from scipy.spatial import cKDTree
 
 import dhub
-from dhub.api import running
 from dhub.engine import estimate
 from dhub.engine.pruning import pilot
 from dhub.engine.session import Session
@@ -55,11 +54,10 @@ def watched(call):
 
 def dry_run(call):
     with (
-        mock.patch.multiple(running, execute=estimate.estimate, from_store=lambda plan: plan),
         mock.patch.multiple(estimate, _TRIAL_SECONDS=0, _FIRST_ROWS=300),
         dask.config.set(num_workers=1),
     ):
-        return call()
+        return call(dry_run=True).to_dict()
 
 
 @mock.patch.object(pilot, "_WORTH_IT", 100)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import dhub
+from dhub.rendering import html
 from tests.retrieval.tasks import hub_ridden
 
 #: Text that a page, an SVG or matplotlib would act on if it were not escaped.
@@ -17,6 +18,10 @@ MARKUP = [
     "漢字 \u202e\x1b[31m",
     "w" * 5000,
 ]
+
+
+def render(result):
+    return html.page(result._report())
 
 
 @pytest.fixture(scope="session")
@@ -60,11 +65,9 @@ def results(points):
 
 @pytest.fixture(scope="session")
 def pages(results):
-    from dhub.report import render
-
     pairs = {"two audits": ("audit", "copies"), "audit and estimate": ("queries", "undetermined")}
     single = {name: render(result) for name, result in results.items()}
-    return single | {name: render(results[a], results[b]) for name, (a, b) in pairs.items()}
+    return single | {name: render(dhub.diff(results[a], results[b])) for name, (a, b) in pairs.items()}
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dhub
-from dhub.cli.reporting import ReportFile
+from dhub.rendering.report_file import ReportFile
 
 
 def refused_early(done, words):
@@ -55,9 +55,8 @@ def test_a_missing_result_writes_nothing(cli):
     assert not Path("report.html").exists()
 
 
-@pytest.mark.parametrize("library", ["matplotlib", "jinja2"])
-def test_a_missing_extra_is_named_before_computing(cli, library):
-    assert refused_early(cli("audit x.npy --report r.html", without=library), 'pip install ".[report]"')
+def test_a_missing_extra_is_named_before_computing(cli):
+    assert refused_early(cli("audit x.npy --report r.html", without="matplotlib"), 'pip install ".[report]"')
 
 
 def test_thresholds_need_no_extra_and_pass_at_the_limit(cli):
@@ -116,4 +115,4 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"matplotlib", "jinja2", "numpy", "dask"}
+    assert not imported & {"matplotlib", "numpy", "dask"}

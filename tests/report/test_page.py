@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import dhub
-from dhub.report import render
-from dhub.results.text import number
+from dhub.rendering.formats import number
+from tests.report.conftest import render
 
 pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
 
@@ -46,7 +46,7 @@ def test_two_audits_show_the_change_and_warn_when_they_do_not_compare(results, p
     assert "The audits differ" not in pages["two audits"]
     assert "The audits differ" in pages["audit and estimate"]
     with pytest.raises(dhub.DhubError, match="the second is a knn result"):
-        render(results["audit"], results["knn"])
+        dhub.diff(results["audit"], results["knn"])
 
 
 def test_the_page_stays_small_for_a_billion_points(results):

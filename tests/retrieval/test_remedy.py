@@ -12,8 +12,8 @@ import scipy.sparse
 import zarr
 
 import dhub
-from dhub.analysis.reductions.table import REDUCTIONS
 from dhub.engine.session import Session
+from dhub.search.reductions.table import REDUCTIONS
 from dhub.sklearn import KNeighborsTransformer
 from tests.pipelines.commands import run, run_json
 from tests.retrieval.tasks import hub_ridden

@@ -49,7 +49,7 @@ def search(session: Session, name: str, title: str, fold: Nearest, space: Space,
 
 def _has_bounds(fold: Nearest, space: Space, *sides: Side) -> bool:
     metric, bare = space.metric, not any(side.attached or side.images or side.partners for side in sides)
-    obeys = metric.is_distance and not metric.given and not metric.can_overflow(space.frame.magnitude, space.width or 1)
+    obeys = metric.triangle is not None and not metric.can_overflow(space.frame.magnitude, space.width or 1)
     return fold.has_bounds and bare and obeys and not space.sparse
 
 

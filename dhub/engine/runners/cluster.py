@@ -68,7 +68,7 @@ class ClusterRunner:
                 if isinstance(answer, ClusterError):
                     raise answer
 
-    def run(self, take: Take, receive: Receive, at_once: int | None = None) -> None:
+    def run(self, take: Take, receive: Receive, at_once: int | None = None, title: str = "dhub") -> None:
         at_once = min(self.resources.threads, at_once or self.resources.threads)
         guard, done = replace(self._guard, gate=(os.urandom(8).hex(), at_once)), queue.SimpleQueue[_Outcome]()
         queued, loop = Counter[str](), cast(Any, self._client.loop)
@@ -85,7 +85,9 @@ class ClusterRunner:
         def submit(task: Task, place: str, attempt: int) -> None:
             if self._client.status != "running":
                 raise ClusterError(LOST)
-            key, packed = f"dhub-{guard.token}{next(self._keys):x}", cloudpickle.dumps(partial(guard, task.call))
+            # Dask groups tasks by what stands before the first hyphen and number.
+            key = f"{title.replace('-', ' ')}-{next(self._keys)}-{guard.token}"
+            packed = cloudpickle.dumps(partial(guard, task.call))
             future = self._client.submit(self._enter, __version__, packed, key=key, **self._workers.restrictions(place))
             self._running[future] = task, place, attempt
             queued[place] += 1

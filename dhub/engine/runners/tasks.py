@@ -52,11 +52,12 @@ class Runner(Protocol):
     def require(self, urls: Iterable[str]) -> None:
         """Refuse locations that some process cannot see."""
 
-    def run(self, take: Take, receive: Receive, at_once: int | None = None) -> None:
+    def run(self, take: Take, receive: Receive, at_once: int | None = None, title: str = "dhub") -> None:
         """Run tasks until none is running and `take` has none, with at most `at_once` at a time in each process.
 
         `take` is called whenever a place has room, and `receive` as each task ends, both in this thread.
         A task may run elsewhere than at its place, and more than once if its worker dies.
+        `title` names the tasks on Dask's dashboard.
         """
 
     def everywhere(self, call: Callable[[], object]) -> None:

@@ -42,7 +42,7 @@ class ThreadRunner:
     def require(self, urls: Iterable[str]) -> None:
         """Threads see what the caller sees."""
 
-    def run(self, take: Take, receive: Receive, at_once: int | None = None) -> None:
+    def run(self, take: Take, receive: Receive, at_once: int | None = None, title: str = "dhub") -> None:
         done, running = queue.SimpleQueue[Future](), dict[Future, Task]()
         threads = min(self.resources.threads, at_once or self.resources.threads)
         while True:

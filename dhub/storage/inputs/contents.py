@@ -27,6 +27,14 @@ class Request:
     corpus_columns: Mapping[str, bool] = field(default_factory=dict)
     #: The array or column to take without a key, if there is one of this name.
     usual_key: str | None = None
+    #: The arguments that gave the "labels", "ids" and "groups", where they have other names, such as "query_ids".
+    arguments: Mapping[str, str] = field(default_factory=dict)
+
+    def argument(self, what: str) -> str:
+        return self.arguments.get(what, what)
+
+    def flag(self, what: str) -> str:
+        return "--" + self.argument(what).replace("_", "-")
 
     @property
     def block_bytes(self) -> int:

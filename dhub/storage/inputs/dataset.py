@@ -64,14 +64,17 @@ def open_dataset(
     task_memory: int | None = None,
     corpus: Dataset | None = None,
     usual_key: str | None = None,
+    arguments: Mapping[str, str] | None = None,
 ) -> Dataset:
     """Read `data` in place, or stream it within `memory` bytes into a store at `scratch()`.
 
     With `shared`, other processes can open the source. The caller removes what is written to scratch.
     `task_memory` is what each later reader has, which decides whether large zarr chunks can stay in place.
-    A table of queries takes the same columns as its `corpus`.
+    A table of queries takes the same columns as its `corpus`. `arguments` are those of a `Request`.
     """
-    opened = _Input(data, options, {"labels": labels, "ids": ids, "groups": groups}, memory, corpus, usual_key)
+    opened = _Input(
+        data, options, {"labels": labels, "ids": ids, "groups": groups}, memory, corpus, usual_key, arguments
+    )
     source = opened.contents.rows
     unwieldy = (chunked := _as_zarr(source)) is not None and not chunked.suits(task_memory or memory)
     if isinstance(source, Source) and (source.shared or not shared) and not unwieldy:
@@ -182,10 +185,11 @@ class _Input:
         memory: int,
         corpus: Dataset | None = None,
         usual_key: str | None = None,
+        arguments: Mapping[str, str] | None = None,
     ) -> None:
         roles = _column_roles(corpus)
         wanted = {what: value for what, value in given.items() if isinstance(value, str)}
-        self._request = Request("", name_of(data), options, memory, wanted, roles, usual_key)
+        self._request = Request("", name_of(data), options, memory, wanted, roles, usual_key, arguments or {})
         self.contents = read_input(data, self._request)
         rows = self.contents.rows
         self.name = rows.name if isinstance(rows, Source) else self._request.name
@@ -208,18 +212,21 @@ class _Input:
     def _refuse_unknown(self, what: str, value: str) -> None:
         if self.contents.columns:
             raise _UnknownColumnError(
-                f"--{what} {value} is neither a file nor a column of {self.name}, "
+                f"{self._request.flag(what)} {value} is neither a file nor a column of {self.name}, "
                 f"which has: {listed(self.contents.columns, most=30)}."
             )
-        raise _UnknownColumnError(f"--{what} {value} does not exist, and {self.name} has no named columns.")
+        raise _UnknownColumnError(
+            f"{self._request.flag(what)} {value} does not exist, and {self.name} has no named columns."
+        )
 
     def vectors(self, rows: int) -> dict[str, np.ndarray]:
         found: dict[str, np.ndarray] = {}
         for what in ("labels", "ids", "groups"):
+            name = self._request.argument(what)
             if what in self._outside:
-                found[what] = read_vector(self._outside[what], what, rows=rows, options=self._request.options)
+                found[what] = read_vector(self._outside[what], name, rows=rows, options=self._request.options)
             elif parts := self.contents.vectors.get(what):
-                found[what] = read_vector(joined(parts), f"{what} of {self.name}", rows=rows)
+                found[what] = read_vector(joined(parts), f"{name} of {self.name}", rows=rows)
         return found
 
     def write(self, url: str, *, with_vectors: bool) -> dict[str, np.ndarray]:

@@ -20,6 +20,7 @@ from dhub.storage.locations import redact
 from dhub.storage.source import Rows, Source
 from dhub.storage.stores import write_array, write_group
 from dhub.storage.texts import Texts, held_if_small
+from dhub.storage.upgrade import upgrade_converted
 from dhub.version import __version__
 
 FORMAT_VERSION = 1
@@ -120,10 +121,11 @@ class StoreSource(Source):
             key: ChunkedArray(files.child(url, key), tuple(a["shape"]), np.dtype(a["dtype"]), a["chunk_rows"])
             for key, a in manifest["arrays"].items()
         }
-        self.settled: dict[str, Any] = manifest["origin"].get("settled", {})
-        self.warnings: list[str] = manifest["origin"].get("warnings", [])
-        self.left_out: list[str] = manifest["origin"].get("left_out", [])
-        self.metric: str | None = manifest["origin"].get("metric")
+        origin = upgrade_converted(manifest)["origin"]
+        self.settled: dict[str, Any] = origin["settled"]
+        self.warnings: list[str] = origin["warnings"]
+        self.left_out: list[str] = origin["left_out"]
+        self.metric: str | None = origin["metric"]
         values = self._arrays.get("X") or self._arrays["X/data"]
         self.shape, self.dtype = tuple(manifest["shape"]), values.dtype
         self.shared = not files.is_private(url)

@@ -73,7 +73,7 @@ def choose(request: Request, columns: list[Column]) -> Choice:
             f"save them as lists of numbers. --keep {flag_value(numbers[0].name)} confirms the one feature."
         )
     labelled = "labels" in taken or any(LABEL_NAME.fullmatch(free[at].name) for at in {*free} - {*unnamed} - kept)
-    warnings += check_suspects(request.name, numbers, {names[at] for at in kept}, labelled)
+    warnings += check_suspects(request, numbers, {names[at] for at in kept}, labelled)
     return Choice(numbers, roles, warnings)
 
 

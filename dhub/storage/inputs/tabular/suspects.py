@@ -9,11 +9,12 @@ import numpy as np
 
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed
+from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.roles import DOUBTFUL_NAME, flag_value
 from dhub.storage.inputs.tabular.kinds import Column
 
 
-def check_suspects(table: str, features: list[Column], kept: set[str], labelled: bool) -> list[str]:
+def check_suspects(request: Request, features: list[Column], kept: set[str], labelled: bool) -> list[str]:
     """Refuse a column that is likely an id or a label, and return a warning of those that merely stand out."""
     if len(features) < 2:
         return []
@@ -67,10 +68,11 @@ def check_suspects(table: str, features: list[Column], kept: set[str], labelled:
     for _, at, reason in sorted(refusals)[:1]:  # labels and ids stand at an end more often than not
         name = flag_value(features[at].name)
         raise InputError(
-            f"Column {name} of {table} {reason}, so it may not be a feature. "
-            f"Pass --labels {name}, --ids {name}, --drop {name}, or --keep {name} if it is one."
+            f"Column {name} of {request.name} {reason}, so it may not be a feature. "
+            f"Pass {request.flag('labels')} {name}, {request.flag('ids')} {name}, --drop {name}, "
+            f"or --keep {name} if it is one."
         )
-    return [_warning(table, names, reason) for reason, names in doubts.items()]
+    return [_warning(request.name, names, reason) for reason, names in doubts.items()]
 
 
 def _counts_again(values: np.ndarray) -> bool:

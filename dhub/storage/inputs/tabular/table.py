@@ -174,7 +174,9 @@ class _Reading:
         table, request, done = self._table, self._request, 0
         taken = self._choice.taken if with_sides else {}
         typed = table.typed or not table.line_of  # a data frame's text is text, and a CSV's may be numbers
-        sides = {what: SideColumn(what, request.name, typed and c.source >= 0) for what, c in taken.items()}
+        sides = {
+            what: SideColumn(request.argument(what), request.name, typed and c.source >= 0) for what, c in taken.items()
+        }
         sources = sorted({column.source for column in (*features, *taken.values())} - {-1}) or [0]
         # Text is held several times over, and each of Python's strings has a size of its own.
         row_bytes = sum(c.width * (32 if c.kind == "spelled" else 8) for c in features)

@@ -1,0 +1,111 @@
+"""Try the norms and the secondary distances against an audit's own metric, and recommend one or none."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dhub import defaults
+from dhub.analyses.hubness import tally
+from dhub.analyses.hubness.summary import brief
+from dhub.analyses.select_p.compute import choose_norm, norms_of
+from dhub.metrics.metric import COSINE, Metric
+from dhub.search.graphs import Graphs
+from dhub.search.reductions.table import REDUCTIONS
+from dhub.stats.significance import holm, paired_p_value
+
+SIGNIFICANCE = 0.05
+#: The reductions that are tried over cosine as well. The others would add much time and have a worse record.
+_OVER_COSINE = ("ls", "nicdm", "csls", "nnn")
+#: What is advised without labels. benchmarks/advice.py keeps its record.
+_FIXED_RULE = "nicdm"
+_FOR_QUERIES = (
+    "More even lists are no evidence of better search, and remedies that are fitted on the corpus alone usually harm "
+    "it. `dhub evaluate --remedies` fits them on a bank of queries and tests them on judged ones."
+)
+Row = dict[str, Any]
+
+
+def norms_to_try(base: Metric) -> list[Metric]:
+    return [] if base.given else norms_of(None)
+
+
+def _name(metric: Metric, reduction: str | None, base: Metric) -> str:
+    return metric.label if reduction is None else reduction if metric == base else f"{reduction} over {metric.label}"
+
+
+def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | None, verdict: str) -> Row:
+    session, grid, n = graphs.session, norms_to_try(base), graphs.corpus.n
+    vote_k, q = min(defaults.VOTE_K, n - 1), min(defaults.REDUCTION_K, n - 1)
+    selection = choose_norm(graphs, grid, defaults.CHOOSING_K, defaults.BY, classes, vote_k) if grid else None
+    trials: list[tuple[Metric, str | None]] = [(metric, None) for metric in dict.fromkeys([base, *grid])]
+    # Those with a temperature are made for a bank, on which `evaluate` tries them. Here they would double the time.
+    trials += [(base, name) for name, each in REDUCTIONS.items() if each.suits(base) and each.setting != "temperature"]
+    if not base.given and base != COSINE:
+        trials += [(COSINE, reduction) for reduction in (None, *_OVER_COSINE)]
+    rows, base_votes = [], None
+    for metric, reduction in trials:
+        graph = graphs.get(metric, max(k, vote_k), reduction, q)
+        row: Row = {"name": _name(metric, reduction, base), **metric.to_dict(), "reduction": reduction}
+        row |= brief(session, graph.first(k)) | dict.fromkeys(("accuracy", "p_value", "adjusted_p_value"))
+        if classes:
+            known = selection.correct.get(metric) if selection and not reduction else None
+            votes = tally.correct_votes(session, graph.first(vote_k), classes) if known is None else known
+            base_votes = votes if base_votes is None else base_votes
+            row |= {"accuracy": float(votes.mean()), "p_value": paired_p_value(base_votes, votes)}
+        rows.append(row)
+    own, *others = rows
+    if classes:
+        adjusted = holm({row["name"]: row["p_value"] for row in others})
+        others = [row | {"adjusted_p_value": adjusted[row["name"]]} for row in others]
+    if classes:
+        best, evidence = _by_accuracy(own, others, vote_k)
+    elif graphs.queries is graphs.corpus:
+        best, evidence = _by_record(own, others, verdict, wide=graphs.corpus.source.shape[1] > n)
+    else:
+        best, evidence = None, _FOR_QUERIES
+    return {
+        "recommendation": best and best["name"],
+        "evidence": ("Hubness is low to begin with. " if classes and verdict == "low" else "") + evidence,
+        "arguments": best and {"k": k, **_knn_arguments(best, q)},
+        "rows": [own, *others],
+        "norms": selection and selection.summary,
+    }
+
+
+def _knn_arguments(row: Row, q: int) -> Row:
+    chosen = {"p": row["p"]} if row["metric"] == "minkowski" else {"metric": row["metric"]}
+    if row["reduction"]:
+        chosen |= {"reduction": row["reduction"], **({} if q == defaults.REDUCTION_K else {"reduction_k": q})}
+    return chosen
+
+
+def _by_accuracy(own: Row, others: list[Row], vote_k: int) -> tuple[Row | None, str]:
+    better = [row for row in others if row["accuracy"] > own["accuracy"] and row["adjusted_p_value"] < SIGNIFICANCE]
+    if not better:
+        return None, (
+            f"None of the {len(others)} remedies is significantly more accurate than {own['name']} "
+            f"({own['accuracy']:.1%} with {vote_k} neighbours; McNemar's test with Holm's correction)."
+        )
+    best = min(better, key=lambda row: (-row["accuracy"], row["robin_hood"]))
+    return best, (
+        f"{best['name']} raises {vote_k}-NN accuracy from {own['accuracy']:.1%} to {best['accuracy']:.1%} "
+        f"(p = {best['adjusted_p_value']:.2g} after Holm's correction), and takes skewness from "
+        f"{own['skewness']:.2f} to {best['skewness']:.2f}."
+    )
+
+
+def _by_record(own: Row, others: list[Row], verdict: str, wide: bool) -> tuple[Row | None, str]:
+    """`wide` data has more features than rows, which are then too few for hubs to show."""
+    if verdict == "low" and not wide:
+        return None, "Hubness is low, so there is nothing to mend."
+    rule = [row for row in others if row["reduction"] == _FIXED_RULE][-1]
+    if rule["robin_hood"] >= own["robin_hood"]:
+        return None, f"{rule['name']}, the usual choice without labels, does not make the lists more even here."
+    why = "Hubness is low, but with more features than rows this has still helped. " if verdict == "low" else ""
+    over = "over cosine " if rule["metric"] == COSINE.name else "over cosine, which a given matrix does not allow, "
+    return rule, (
+        f"{why}Without labels this is a fixed rule: {_FIXED_RULE} {over}has the best record on labelled data. Here "
+        f"{rule['name']} takes the Robin Hood index from {own['robin_hood']:.3f} to {rule['robin_hood']:.3f}, "
+        f"and skewness from {own['skewness']:.2f} to {rule['skewness']:.2f}. "
+        "Less hubness does not prove better neighbours: check with labels or on your own task."
+    )

@@ -1,0 +1,140 @@
+"""The function `audit` and its command."""
+
+from __future__ import annotations
+
+from dhub import defaults
+from dhub.analyses.audit.compute import Auditor
+from dhub.analyses.audit.result import OWN_MEASURES, Audit
+from dhub.analyses.distortion.measures_in_words import GLOBAL
+from dhub.analyses.distortion.request import embedding_metric_of
+from dhub.analyses.hubness.measures import LIMITS
+from dhub.declaration.analysis import analysis
+from dhub.declaration.limits import FRACTION, UNBOUNDED
+from dhub.declaration.outputs import table
+from dhub.declaration.parameters import (
+    Count,
+    EarlierResult,
+    Matrix,
+    MatrixLikeX,
+    MetricName,
+    PerRow,
+    ReductionName,
+    SampleSize,
+    Seed,
+    TieRule,
+)
+from dhub.engine.job import Input, Job
+from dhub.errors import InputError
+from dhub.metrics.metric import resolve
+from dhub.search import requests
+from dhub.search.reductions.choice import choose, parameters_of, reads_of
+from dhub.search.since.searches import OwnLists, updatable
+
+
+def _limits(job: Job) -> dict[str, float]:
+    of_lists = {"skewness": UNBOUNDED} if job.sample else LIMITS
+    limits = {name: most for name, most in of_lists.items() if name != "reciprocity" or "queries" not in job.inputs}
+    has_distances = resolve(job.parameters["metric"], job.parameters["p"]).is_distance
+    limits |= OWN_MEASURES if has_distances else {"tie_share": FRACTION}
+    if "embedding" in job.inputs:
+        limits |= dict.fromkeys(["sigma", "average"] if job.sample else [*GLOBAL, "k_local"], UNBOUNDED)
+        limits |= {f"embedding_{name}": most for name, most in of_lists.items()}
+    return limits
+
+
+def _why_no_table(job: Job) -> str | None:
+    return "--table needs a value for every point, and --sample gives estimates only." if job.sample else None
+
+
+@analysis(Audit, outputs=[table("a row per point", _why_no_table)], limits=_limits)
+def audit(
+    X: Matrix,
+    k: Count = defaults.K,
+    *,
+    queries: MatrixLikeX = None,
+    labels: PerRow = None,
+    query_labels: PerRow = None,
+    ids: PerRow = None,
+    groups: PerRow = None,
+    query_groups: PerRow = None,
+    metric: MetricName | None = None,
+    p: float | None = None,
+    reduction: ReductionName = None,
+    reduction_k: Count = defaults.REDUCTION_K,
+    reference: MatrixLikeX = None,
+    remedies: bool = False,
+    embedding: Matrix = None,
+    embedding_metric: MetricName | None = None,
+    embedding_p: float | None = None,
+    sample: SampleSize | None = None,
+    ties: TieRule = defaults.TIES,
+    seed: Seed = defaults.SEED,
+    since: EarlierResult = None,
+    **options: object,
+) -> Job:
+    """Measure how hub-ridden X is, and name its hubs.
+
+    A hub is a point that turns up in far more neighbour lists than the average point does. On request, the audit
+    also tries what might mend that, and measures what an embedding costs.
+
+    Parameters
+    ----------
+    k : int
+        The length of each neighbour list.
+    remedies : bool
+        Also try other norms and secondary distances, and recommend one or none.
+    embedding : like X, optional
+        An embedding of X, row for row, whose distortion and hubness to measure too. Not with `queries`.
+
+    Returns
+    -------
+        Print it for a summary in words.
+
+    Examples
+    --------
+    >>> import dhub, numpy as np
+    >>> result = dhub.audit(np.random.default_rng(0).normal(size=(200, 50)))
+    >>> result.hubness.verdict
+    'moderate'
+    """
+    if reduction is not None and (remedies or sample):
+        raise InputError("reduction audits one distance exactly; it does not combine with remedies or sample.")
+    if remedies and reference is not None:
+        raise InputError("To try remedies on a bank of queries, use `dhub evaluate --remedies`, with judgements.")
+    if sample and (queries is not None or remedies):
+        raise InputError("sample estimates a self-join's hubness; it does not combine with queries or remedies.")
+    if queries is not None and embedding is not None:
+        raise InputError("embedding compares the self-joins of two spaces; it does not combine with queries.")
+    if sample and groups is not None:
+        raise InputError("groups needs every row's list, so it does not combine with sample.")
+    chosen, choice = choose(reduction, metric, p, reduction_k, reference)
+    embedded = embedding_metric_of(chosen, embedding_metric, embedding_p)
+    inherits = embedding_metric is None and embedding_p is None
+    auditor = Auditor(k, chosen, choice, embedded, inherits, remedies, sample, ties, seed)
+    inputs = requests.search_inputs(
+        X,
+        chosen,
+        metric_is_default=metric is None and p is None,
+        needs_distances=remedies or embedding is not None or (choice is not None and choice.reduction.needs_distances),
+        find_copies=not sample,
+        queries=queries,
+        reference=reference,
+        labels=labels,
+        ids=ids,
+        groups=groups,
+        query_labels=query_labels,
+        query_groups=query_groups,
+    )
+    parameters, not_kept = chosen.to_dict() | parameters_of(choice), []
+    if remedies:
+        not_kept.append(("the remedies are", "a result does not keep their lists"))
+    if sample:
+        not_kept.append(("the sample's lists are", "the sample is drawn anew"))
+    if embedding is None:
+        parameters |= {"embedding_metric": None, "embedding_p": None}
+    else:
+        inputs["embedding"] = Input.of(embedding, metric=embedded, needs_distances=True)
+        parameters |= embedded.to_dict("embedding_")
+        not_kept.append(("the embedding's measures are", "they take in all pairs"))
+    job = Job(inputs, auditor.compute, auditor.check, parameters, reads_of(choice), longest_list=k, sample=sample)
+    return updatable(job, auditor.compute, OwnLists(chosen, choice, k, ties, seed, not_kept), since)

@@ -1,0 +1,282 @@
+"""An audit and its remedies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from dhub.analyses.distortion import description
+from dhub.analyses.distortion.result import Distortion
+from dhub.analyses.hubness.measures import MEASURES
+from dhub.analyses.hubness.result import Hubness, HubnessEstimate
+from dhub.analyses.knn.result import NeighborGraph
+from dhub.analyses.select_p import charts, rivals
+from dhub.analyses.select_p.result import NormSelection
+from dhub.analyses.select_p.rivals import Tabulated
+from dhub.declaration.limits import FRACTION, UNBOUNDED
+from dhub.rendering.charts import Chart
+from dhub.rendering.document import (
+    Blocks,
+    Charts,
+    Command,
+    Document,
+    Extra,
+    Headline,
+    Paragraph,
+    Section,
+    Text,
+    code,
+    strong,
+)
+from dhub.rendering.formats import distance_name, number, share
+from dhub.results.base import Reading, Result
+from dhub.results.call import Call, is_variable
+from dhub.results.groups import Grouped, GroupedLists
+from dhub.results.points import ColumnReader, PerPoint
+from dhub.storage.results import StoredResult
+
+_OPTIONAL_PARTS = ("graph", "remedies", "distortion", "embedding_hubness")
+#: What `--fail-above` takes beside the parts' measures.
+OWN_MEASURES = {"tie_share": FRACTION, "concentration": UNBOUNDED, "intrinsic_dimension": UNBOUNDED}
+_PER_ROW = ("labels", "ids", "groups", "query_labels", "query_groups")
+
+
+def _knn_command(audited: Call, arguments: Mapping[str, object]) -> str:
+    """It names the same columns as the audit did, which would otherwise become features."""
+    columns = [name for name in _PER_ROW if not is_variable(audited.arguments.get(name))]
+    call = audited.applied("knn", ["queries", "queries_key", "ties", "seed", *columns], **arguments)
+    return f"{call} --out neighbors.zarr" if call.is_command else str(call)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Remedies(Tabulated):
+    """The norms and secondary distances that an audit tried, and which of them to use.
+
+    They are the rows of `table`. The first is the audit's own metric, which the others are judged against.
+
+    Attributes
+    ----------
+    rows : list of dict
+        The rows of `table`.
+    recommendation : str or None
+        A `name` from the table, or None for no change.
+    evidence : str
+        Why, in words.
+    arguments : dict or None
+        The keywords of `knn` that apply the recommendation.
+    command : str or None
+        The same as a command.
+    norms : NormSelection or None
+        Hubness under each ℓp norm.
+
+    Examples
+    --------
+    >>> import dhub, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(60, 20))
+    >>> dhub.audit(X, remedies=True).remedies.table["name"][0]
+    'euclidean'
+    """
+
+    recommendation: str | None
+    evidence: str
+    arguments: dict[str, Any] | None
+    command: str | None
+    norms: NormSelection | None
+
+    @classmethod
+    def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
+        applied = summary["arguments"] and _knn_command(Call(**stored.manifest["call"]), summary["arguments"])
+        norms = summary["norms"] and NormSelection._build(summary["norms"], stored)
+        return super()._build({**summary, "command": applied, "norms": norms}, stored)
+
+    def _advice(self) -> Blocks:
+        recommended = Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"])
+        return [recommended, Command(self.command) if self.command else None]
+
+    def _charts(self) -> list[Chart]:
+        return [*charts.remedies(self.rows, self.recommendation), *(self.norms._charts() if self.norms else [])]
+
+    def _section(self) -> Section:
+        rows = {row["name"]: row for row in self.rows}
+        reading = (
+            f"The first charts show the best ℓp norms (p=…) and the best other distances beside {next(iter(rows))}."
+        )
+        glossary = rivals.glossary(row["reduction"] for row in self.rows)
+        return Section(
+            "Remedies",
+            [
+                Extra([Paragraph(reading)]),
+                Charts(self._charts),
+                rivals.table("remedy", rows, self.recommendation),
+                glossary,
+            ],
+        )
+
+    def _document(self) -> Document:
+        headline = Headline(
+            f"Recommended: {self.recommendation or 'no change'}", [Paragraph(self.evidence), *self._advice()[1:]]
+        )
+        return Document(
+            "Remedies", f"{len(self.rows) - 1} distances against {self.rows[0]['name']}", headline, [self._section()]
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Audit(Result, PerPoint, GroupedLists):
+    """What `audit` found. Print it for a summary in words.
+
+    Attributes
+    ----------
+    n, d, k : int
+        The number of points, of features, and of places in a list.
+    metric, p, reduction
+        The distance.
+    hubness : Hubness or HubnessEstimate
+        The measures and the hubs; an estimate if the audit took a sample.
+    tie_share : float
+        The share of lists whose k-th distance equals the next one.
+    copies : dict or None
+        The `rows` that repeat an earlier one, their `groups`, the `largest_group` and its first row. None for a sample.
+    accuracy : float or None
+        With labels, the accuracy of a vote among 5 neighbours.
+    concentration : float or None
+        The distances' standard deviation over their mean. Near 0, all points look equally far.
+    intrinsic_dimension : float or None
+        How many dimensions the data has locally. Hubness tends to grow with it.
+    graph : NeighborGraph or None
+        The lists. None for a sample.
+    remedies : Remedies or None
+        With `remedies=True`, what was tried and what is recommended.
+    distortion, embedding_hubness
+        With an embedding, its `Distortion` and its own `Hubness`.
+
+    Examples
+    --------
+    >>> import dhub, numpy as np
+    >>> result = dhub.audit(np.random.default_rng(0).normal(size=(200, 50)))
+    >>> result.n, result.graph.indices.shape
+    (200, (200, 10))
+    """
+
+    n: int
+    d: int
+    k: int
+    metric: str
+    p: float | None
+    reduction: str | None
+    hubness: Hubness | HubnessEstimate
+    tie_share: float
+    copies: dict[str, Any] | None
+    accuracy: float | None
+    concentration: float | None
+    intrinsic_dimension: float | None
+    graph: NeighborGraph | None = None
+    remedies: Remedies | None = None
+    distortion: Distortion | None = None
+    embedding_hubness: Hubness | HubnessEstimate | None = None
+
+    @classmethod
+    def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
+        hubness = HubnessEstimate if summary["hubness"].get("estimate") else Hubness
+        kinds = zip(
+            ("hubness", *_OPTIONAL_PARTS),
+            (hubness, NeighborGraph, Remedies, Distortion, hubness),
+            strict=True,
+        )
+        parts = {name: kind._build(summary[name], stored.within(name)) for name, kind in kinds if name in summary}
+        return super()._build({**summary, **parts}, stored)
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {
+            key: value for key, value in super().to_dict().items() if value is not None or key not in _OPTIONAL_PARTS
+        }
+        # The groups stand once, at the top, where the table has the distortion's columns too.
+        of_groups = {
+            key: found["hubness"].pop(key) for key in ("groups", "group_hubs", "mixing") if key in found["hubness"]
+        }
+        return found | of_groups | Grouped._group_dict(self)
+
+    def _group_stores(self) -> list[StoredResult]:
+        return [self._stored.within(f"{part}.groups") for part in ("hubness", "distortion")]
+
+    def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
+        parts = [part for part in (self.hubness, self.distortion) if isinstance(part, PerPoint)]
+        return self.n, {name: column for part in parts for name, column in part._point_columns()[1].items()}
+
+    def _readings(self, name: str) -> list[Reading]:
+        if name in OWN_MEASURES:
+            return super()._readings(name)
+        measure = name.removeprefix("embedding_")
+        part = self.embedding_hubness if measure != name else self.hubness if name in MEASURES else self.distortion
+        assert part
+        return [reading._replace(title=name) for reading in part._readings(measure)]
+
+    def _next_step(self) -> Blocks:
+        step: Text
+        if self.remedies:
+            return self.remedies._advice()
+        if self.hubness.verdict == "undetermined":
+            step = ["run again with a larger ", code("--sample"), ", or without one."]
+        elif self.hubness.verdict == "low" or self.reduction:
+            return []
+        elif self.graph and not self.graph.self_join:
+            step = ["to measure what this costs your search, and to try remedies, run ", code("dhub evaluate"), "."]
+        else:
+            exact = "" if self.graph else " and take no sample"
+            step = ["to try other norms and secondary distances, add ", code("--remedies"), f" (remedies=True){exact}."]
+        return [Paragraph([strong("Next: "), step])]
+
+    def _explanations(self) -> Section:
+        said, rule = {}, self._stored.manifest["parameters"]["ties"]
+        if (copies := self.copies) and copies["rows"]:
+            said[f"Copies: {copies['rows']:,} rows"] = (
+                f" repeat an earlier one. The largest of {copies['groups']:,} groups has {copies['largest_group']:,} "
+                f"rows, from row {copies['largest_group_row']}. Copies fill each other's lists and can make hubs."
+            )
+        elif copies:
+            said["Copies: none."] = ""
+        if self.tie_share:
+            check = "" if rule == "random" else " It favours early rows; --ties random shows whether that makes hubs."
+            said[f"Ties: {share(self.tie_share)}"] = (
+                f" of the lists end in a tie, which the rule '{rule}' decides.{check}"
+            )
+        else:
+            said["Ties: none."] = ""
+        if self.intrinsic_dimension is not None:
+            said[f"Intrinsic dimension: about {self.intrinsic_dimension:.1f}."] = " Hubness tends to grow with it."
+        if self.concentration is not None:
+            said[f"Concentration: {self.concentration:.3g}"] = (
+                " (sd / mean of distances). Near 0, all points look equally far away."
+            )
+        if self.accuracy is not None:
+            said[f"Accuracy: {share(self.accuracy)}"] = " by a vote of the nearest neighbours."
+        return Section("What may explain hubs", [Paragraph([strong(lead), rest]) for lead, rest in said.items()])
+
+    def _embedding_section(self) -> Section | None:
+        if not (self.distortion and (own := self.embedding_hubness)):
+            return None
+        skewness = f" (skewness {number(own.skewness)}, against {number(self.hubness.skewness)} in the original)."
+        values = self.distortion._values
+        findings = [Paragraph(f"{description.headline(values)}."), *description.findings(values)]
+        hubness = Paragraph(["In the embedding, hubness is ", strong(own.verdict), skewness])
+        return Section("The embedding", [*findings, hubness, *self.distortion._details()])
+
+    @property
+    def _subject(self) -> str:
+        queries = f", {self.graph.n_queries:,} queries" if self.graph and not self.graph.self_join else ""
+        return f"{self.n:,} points, {self.d:,} features, {distance_name(self.metric, self.p, self.reduction)}{queries}"
+
+    def _document(self) -> Document:
+        return Document(
+            "Hubness audit",
+            self._subject,
+            self.hubness._verdict(*self._next_step()),
+            [
+                *self.hubness._sections(),
+                self.hubness._group_section(self) if isinstance(self.hubness, Hubness) else None,
+                self._explanations(),
+                self.remedies._section() if self.remedies else None,
+                self._embedding_section(),
+            ],
+        )

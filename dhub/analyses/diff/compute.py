@@ -1,0 +1,119 @@
+"""The diff of two audits. It reads their stores, and never the vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dhub.analyses.diff.snapshot import Snapshot
+from dhub.engine.session import Session
+from dhub.search.since.join import MATCHING_BYTES, join
+from dhub.stats import changes
+from dhub.storage.locations import redact
+from dhub.storage.results import Part
+
+#: The most rows that a list names. The table has all.
+MOST_NAMED = 200
+_LISTS = ("new_hubs", "risers", "gone_hubs")
+
+
+@dataclass(frozen=True)
+class _Gains:
+    """What `now` has that `then` has not. With the two swapped, these are losses."""
+
+    now: Snapshot
+    then: Snapshot
+    #: For each row of `now`, its row in `then` or -1.
+    partners: np.ndarray
+    #: That chance alone would make so large a gain anywhere. Infinite for a row that gained nothing.
+    chance: np.ndarray
+
+    @classmethod
+    def of(cls, now: Snapshot, then: Snapshot, partners: np.ndarray) -> _Gains:
+        kept, growth = partners >= 0, now.counts.mean() / then.counts.mean()
+        chance, earlier = np.full(len(kept), np.inf), then.counts[partners]
+        # Becoming a hub is a gain even where the average row has gained more.
+        crossed = now.is_hub & ~then.is_hub[partners]
+        rose = kept & ((now.counts > earlier * growth) | crossed)
+        chance[rose] = changes.chance_of_rise(earlier[rose], now.counts[rose], growth, int(kept.sum()))
+        chance[~kept] = changes.chance_of_newcomer(now.counts[kept], now.counts[~kept])
+        chance[now.counts == 0] = np.inf
+        return cls(now, then, partners, chance)
+
+    def became_hubs(self) -> np.ndarray:
+        return self.now.is_hub & ~((self.partners >= 0) & self.then.is_hub[self.partners])
+
+    def notable(self, significance: float) -> tuple[np.ndarray, np.ndarray]:
+        """The new hubs and the other rows that rose, least likely first. A new attractor counts whatever its count."""
+        unlikely, became = self.chance <= significance, self.became_hubs()
+        attractors = np.array([row for row, why in self.now.reasons.items() if "attractor" in why], int)
+        unlikely[attractors] |= became[attractors] | (self.partners[attractors] < 0)
+        found = [np.flatnonzero(unlikely & became), np.flatnonzero(unlikely & ~became)]
+        hubs, others = (rows[np.lexsort((-self.now.counts[rows], self.chance[rows]))] for rows in found)
+        return hubs, others
+
+    def describe(self, rows: np.ndarray, told: Mapping[int, dict[str, Any]], forward: bool) -> list[dict[str, Any]]:
+        described = []
+        for row, id_ in zip(rows.tolist(), self.now.ids_of(rows), strict=True):
+            partner, own = int(self.partners[row]), (row, self.now.counts[row])
+            other = (partner, self.then.counts[partner]) if partner >= 0 else (None, None)
+            before, after = (other, own) if forward else (own, other)
+            why = [*(["added" if forward else "removed"] if partner < 0 else []), *self.now.reasons.get(row, [])]
+            if forward and partner >= 0 and 2 * (told[row]["new_lists"] or 0) > max(own[1] - other[1], 0):
+                why.append("new_listers")
+            place = {"id": id_, "row": after[0], "row_before": before[0], "before": before[1], "after": after[1]}
+            described.append(place | {"chance": self.chance[row], "why": why, **told[row]})
+        return described
+
+    def listers(self, *rows: np.ndarray) -> dict[int, dict[str, Any]]:
+        wanted = np.unique(np.concatenate(rows))
+        return self.now.listers_of(wanted, self.partners < 0) if len(wanted) else {}
+
+
+def _add_hubs(session: Session, before: Snapshot, after: Snapshot, significance: float, part: Part) -> None:
+    sizes = before.summary["n"], after.summary["n"]
+    session.reserve(sum(sizes) * MATCHING_BYTES, f"matching the {sum(sizes):,} rows of two results")
+    joined = join(session, sizes, before.ids, after.ids)
+    added, removed = int((joined.earlier < 0).sum()), int((joined.later < 0).sum())
+    part.summary |= {"joined_by": joined.by, "n_added": added, "n_removed": removed}
+    if added == sizes[1]:
+        session.warn("The audits have no id in common, so their hubs cannot be compared.")
+        return
+    gains, losses = _Gains.of(after, before, joined.earlier), _Gains.of(before, after, joined.later)
+    found = dict(zip(_LISTS, (*gains.notable(significance), losses.notable(significance)[0]), strict=True))
+    new, risen, gone = (rows[:MOST_NAMED] for rows in found.values())
+    standing = np.array([row for row in after.reasons if row not in new and row not in risen], int)
+    told = gains.listers(new, risen, standing)
+    usual = [value for row in standing.tolist() if (value := told[row]["unrelated"]) is not None]
+    part.summary |= {f"n_{name}": len(rows) for name, rows in found.items()} | {
+        "new_hubs": gains.describe(new, told, True),
+        "risers": gains.describe(risen, told, True),
+        "gone_hubs": losses.describe(gone, losses.listers(gone), False),
+        "turnover": {"new": gains.became_hubs().sum(), "gone": losses.became_hubs().sum()},
+        "usual_unrelated": np.median(usual) if usual else None,
+    }
+    change, still_there = np.zeros(sizes[1], np.int8), joined.later[found["gone_hubs"]]
+    for code, rows in enumerate((found["new_hubs"], found["risers"], still_there[still_there >= 0]), 1):
+        change[rows] = code
+    earlier = np.where(joined.earlier >= 0, before.counts[joined.earlier], -1)
+    part.arrays |= {"before": earlier, "after": after.counts, "change": change}
+    part.arrays |= {"ids": after.ids} if after.ids else {}
+
+
+def compare(session: Session, before: Snapshot, after: Snapshot, significance: float) -> Part:
+    old, new = before.measures, after.measures
+    differences = {name: b - a for name in old if (a := old[name]) is not None and (b := new[name]) is not None}
+    # Without their arrays, the two manifests are enough for a report of both audits.
+    audits: list[dict[str, Any]] = [
+        each.stored.manifest | {"arrays": {}, "path": None if each.stored.owner else redact(each.stored.url)}
+        for each in (before, after)
+    ]
+    part = Part({"significance": significance, "before": old, "after": new, "changes": differences, "audits": audits})
+    if before.exact and after.exact:
+        _add_hubs(session, before, after, significance, part)
+    else:
+        session.warn("A sampled audit does not count each row's lists, so the hubs cannot be compared.")
+    return part

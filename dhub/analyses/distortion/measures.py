@@ -1,0 +1,118 @@
+"""Distortion of embeddings of the same points: the global and the local measures, and where they are worst."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dhub.analyses.distortion import neighborhoods, ratios
+from dhub.analyses.distortion.request import DETAILS, LOCAL, Measures
+from dhub.analyses.distortion.shuffled import shuffled
+from dhub.analyses.grouping import Grouping
+from dhub.analyses.hubness.summary import id_of
+from dhub.engine.session import Session
+from dhub.engine.survey import Data
+from dhub.errors import InputError
+from dhub.metrics.metric import Metric
+from dhub.search.graphs import Graphs
+from dhub.search.precomputed import check_distance_matrix
+from dhub.stats import maps
+from dhub.storage.results import Part
+from dhub.storage.subset import take
+
+_WORST_POINTS = 10
+#: What this process holds per point: while it works on one embedding, and until the end for each.
+_WORKING_BYTES, _KEPT_BYTES = 64, 8
+_MAP_DIMENSIONS = (2, 3)
+
+
+def _check_range(data: Data, metric: Metric) -> None:
+    """An infinite distance in X would pass for a ratio of 0, and in either space for a tie in rank."""
+    if metric.can_overflow(data.magnitude, data.source.shape[1]):
+        raise InputError(
+            f"With values up to {data.magnitude:.3g} and p={metric.p:g}, the distances of {data.source.name} "
+            "can overflow float64. Rescale the data, or use a larger p."
+        )
+
+
+def _warn_of_inherited_metric(session: Session, request: Measures, original: Data, embedding: Data) -> None:
+    """Only a norm means the same on a map wherever its origin lies."""
+    dimensions, metric = embedding.source.shape[1], request.embedding_metric
+    if request.inherits and metric.p is None and dimensions <= _MAP_DIMENSIONS[-1] < original.source.shape[1]:
+        session.warn(
+            f"The {dimensions}-D embedding is measured by {metric.name} distance, as X is, so the result changes when "
+            "the map is merely shifted. To judge it as it is seen, pass embedding_metric='euclidean' "
+            "(--embedding-metric euclidean)."
+        )
+
+
+def measure(
+    request: Measures,
+    original: Graphs,
+    embedded: Sequence[Graphs],
+    weights: np.ndarray | None,
+    grouping: Grouping | None = None,
+) -> list[Part]:
+    """`weights` must be positive."""
+    session, corpus, metric = original.session, original.corpus, request.embedding_metric
+    for graphs, own in [(original, request.metric), *((graphs, metric) for graphs in embedded)]:
+        _check_range(graphs.corpus, own)
+        if own.given:
+            check_distance_matrix(session, graphs.space(own), graphs.corpus, graphs.corpus, "Distortion")
+    for graphs in embedded:
+        _warn_of_inherited_metric(session, request, corpus, graphs.corpus)
+    if kept := sum(map(request.asks, ("point_sigma", *LOCAL))):
+        needed = corpus.n * (_WORKING_BYTES + _KEPT_BYTES * kept * len(embedded))
+        session.reserve(needed, f"the measures of each of {corpus.n:,} points")
+    shuffles = request.asks("k_local", *ratios.BY_SHUFFLE)
+    images = [
+        ratios.Image(
+            each.space(metric),
+            each.corpus.source,
+            shuffled(session, each.corpus, metric.given, request.seed) if shuffles else None,
+        )
+        for each in embedded
+    ]
+    parts = [Part({"chance": {}}) for _ in embedded]
+    if request.asks(*ratios.MEASURES):
+        parts = ratios.from_ratios(request, session, original.space(request.metric), corpus.source, images, weights)
+    for part, graphs, image in zip(parts, embedded, images, strict=True):
+        local = neighborhoods.measure(request, original, graphs, image.shuffled)
+        chance = part.summary["chance"] | local.summary["chance"]
+        part.summary |= local.summary | {"n": corpus.n, "d": image.source.shape[1], "k": request.k}
+        found = [name for name in (*request.measures, "sigma", "average", "overlap") if name in part.summary]
+        part.summary["chance"] = {name: chance.get(name) for name in found if name not in DETAILS}
+        part.arrays |= local.arrays
+        _name_points(part, corpus.ids)
+        means = {name.removeprefix("point_"): grouping.means(each) for name, each in part.arrays.items() if grouping}
+        if part.arrays and not metric.given and image.source.shape[1] in _MAP_DIMENSIONS:
+            _add_map(part, graphs.corpus)
+        if not request.asks("overlap"):
+            part.arrays.pop("point_overlap", None)
+        if grouping:
+            part.include("groups", grouping.part(means))
+    return parts
+
+
+def _name_points(part: Part, ids: np.ndarray | None) -> None:
+    for pair in (*part.summary.get("most_stretched", ()), *part.summary.get("most_shrunk", ())):
+        pair["ids"] = [id_of(ids, row) for row in pair["rows"]]
+    for title, key, sign in (("worst_points", "sigma", -1), ("least_trusted", "trustworthiness", 1)):
+        if isinstance(values := part.arrays.get(f"point_{key}"), np.ndarray):
+            worst = np.argsort(sign * values, kind="stable")[:_WORST_POINTS].tolist()
+            part.summary[title] = [{"row": row, "id": id_of(ids, row), key: values[row]} for row in worst]
+    if "least_trusted" in part.summary:
+        part.summary["least_trusted"] = [each for each in part.summary["least_trusted"] if each["trustworthiness"] < 1]
+
+
+def _add_map(part: Part, embedding: Data) -> None:
+    """Each per-point measure on a grid over the embedding, and where the least trusted points lie."""
+    rows = take(embedding.source, range(embedding.n))
+    points = np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
+    frame = maps.frame_of(points)
+    for name, values in list(part.arrays.items()):
+        part.arrays[name.replace("point_", "map_")] = maps.cell_means(points, frame, np.asarray(values))
+    part.arrays["map_frame"] = frame
+    if worst := part.summary.get("least_trusted"):
+        part.arrays["map_marks"] = points[[each["row"] for each in worst]]

@@ -1,0 +1,343 @@
+"""Distortion of one embedding, and of several."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from dhub.analyses.distortion import charts, description, maps
+from dhub.analyses.distortion.measures_in_words import GLOBAL, MEASURES, PER_POINT, Measured
+from dhub.rendering.charts import Chart, shortened
+from dhub.rendering.document import (
+    Blocks,
+    Charts,
+    Deferred,
+    Document,
+    Extra,
+    Headline,
+    Paragraph,
+    Section,
+    Text,
+    quoted,
+)
+from dhub.rendering.formats import metric_name, printable
+from dhub.results.base import Reading, Result
+from dhub.results.groups import GroupColumns, Grouped
+from dhub.results.points import ColumnReader, PerPoint, stored_columns
+from dhub.storage.results import StoredResult
+
+if TYPE_CHECKING:
+    import dask.array as da
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Distortion(Result, PerPoint, Grouped):
+    """How much an embedding Y distorts X. A measure that was not asked for is None.
+
+    A pair's ratio is its distance in Y over its distance in X. docs/definitions.md gives each formula.
+
+    Attributes
+    ----------
+    n, d, k : int
+        The number of points, of Y's dimensions, and of the neighbours that the local measures look at.
+    sigma : float
+        The variance of the ratios, once their mean is scaled to 1. It is 0 if Y keeps all distances up to a scale.
+    worst_case, epsilon, k_local : float
+        The largest ratio over the smallest: of all pairs, without the worst share of pairs, and of near neighbours.
+    average, normalized_average, lq : float
+        The mean ratio, the same over the smallest ratio, and the ratios' power mean.
+    stress, scale_normalized_stress : float
+        The relative error of the distances, as they are and after the best rescaling.
+    trustworthiness, continuity : float
+        1 if every neighbour in Y was near in X, and 1 if every neighbour in X stays near in Y.
+    overlap : float
+        The share of a point's k nearest neighbours that both spaces agree on.
+    q_nx, r_nx : list of float
+        The overlap for each neighbourhood size from 1 to k, and the same rescaled so that chance is 0.
+    imbalance : list of float
+        The information imbalance from X to Y, and from Y to X. Near 0, the first space's nearest neighbour is
+        near in the second too; at 1 it tells nothing.
+    chance : dict
+        What each measure would be if Y's rows were shuffled.
+    n_pairs, n_skipped_pairs, n_collapsed_pairs : int
+        The pairs that have a ratio, those that are equal in X, and those that are equal only in Y.
+    histogram : dict
+        The `edges` and `counts` of the ratios above 0.
+    most_stretched, most_shrunk : list of dict
+        The extreme pairs, each with its `rows`, `ids` and `ratio`.
+    worst_points : list of dict
+        The points with the largest σ of their own, each with its `row`, `id` and `sigma`.
+    least_trusted : list of dict
+        The points with the lowest trustworthiness of their own, each with its `row`, `id` and `trustworthiness`.
+    sample, sigma_interval, average_interval
+        For an estimate, the number of sampled rows and the 95% intervals.
+
+    Examples
+    --------
+    >>> import dhub
+    >>> result = dhub.distortion([0, 1, 2], [0, 1, 5], k=1)  # the ratios are 1, 2.5 and 4
+    >>> result.worst_case, result.most_stretched[0]["rows"]
+    (4.0, [1, 2])
+    """
+
+    n: int
+    d: int
+    k: int | None = None
+    sigma: float | None = None
+    worst_case: float | None = None
+    average: float | None = None
+    normalized_average: float | None = None
+    lq: float | None = None
+    epsilon: float | None = None
+    k_local: float | None = None
+    stress: float | None = None
+    scale_normalized_stress: float | None = None
+    trustworthiness: float | None = None
+    continuity: float | None = None
+    overlap: float | None = None
+    q_nx: list[float] | None = None
+    r_nx: list[float] | None = None
+    imbalance: list[float] | None = None
+    chance: dict[str, Any] | None = None
+    n_pairs: int | None = None
+    n_skipped_pairs: int | None = None
+    n_collapsed_pairs: int | None = None
+    histogram: dict[str, list[float]] | None = None
+    most_stretched: list[dict[str, Any]] | None = None
+    most_shrunk: list[dict[str, Any]] | None = None
+    worst_points: list[dict[str, Any]] | None = None
+    least_trusted: list[dict[str, Any]] | None = None
+    sample: int | None = None
+    sigma_interval: list[float] | None = None
+    average_interval: list[float] | None = None
+
+    @property
+    def point_sigma(self) -> da.Array | None:
+        """σ over each point's own pairs, as a lazy array. NaN for a point of weight 0 or without a pair."""
+        return self._array("point_sigma")
+
+    @property
+    def point_trustworthiness(self) -> da.Array | None:
+        """Each point's trustworthiness, as a lazy array. It is low where strangers surround the point in Y."""
+        return self._array("point_trustworthiness")
+
+    @property
+    def point_continuity(self) -> da.Array | None:
+        """Each point's continuity, as a lazy array. It is low where Y has torn the point from its neighbours."""
+        return self._array("point_continuity")
+
+    @property
+    def point_overlap(self) -> da.Array | None:
+        """Each point's overlap, as a lazy array, if `measures` names overlap."""
+        return self._array("point_overlap")
+
+    def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
+        names = {key: f"point_{key}" for key in PER_POINT}
+        # Points of weight 0 have a row too, though `n` does not count them.
+        rows = next((array.shape[0] for name in names.values() if (array := self._stored.array(name))), self.n)
+        return rows, stored_columns(self._stored, **names) | self._group_column()
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | self._group_dict()
+
+    def _worst_groups_first(self) -> tuple[str, bool]:
+        """The most telling column of `groups`, and whether its low values are the bad ones."""
+        key = next((key for key in PER_POINT[1:] if self._stored.array(f"groups.table.{key}")), "sigma")
+        return key, key != "sigma"
+
+    @property
+    def _values(self) -> Measured:
+        return {name: getattr(self, name) for name in self._names()}
+
+    def _readings(self, name: str) -> list[Reading]:
+        # Of the two imbalances, the larger.
+        return (
+            [Reading(name, max(self.imbalance))] if name == "imbalance" and self.imbalance else super()._readings(name)
+        )
+
+    def _maps(self) -> list[Chart]:
+        return maps.maps(self._stored, self._values)
+
+    def _details(self) -> Blocks:
+        values = self._values
+        return [
+            Charts(self._maps),
+            *description.tables(values),
+            Charts(lambda: charts.of_one(values)),
+            *description.named_points(values),
+        ]
+
+    def _group_section(self) -> Section | None:
+        if not self._stored.array("groups.codes"):
+            return None
+        key, ascending = self._worst_groups_first()
+        return Section(
+            "Group by group",
+            [
+                Charts(lambda: [charts.by_group(*self._shown_groups(key, ascending, charts.SHOWN_GROUPS), key)]),
+                Paragraph("Each measure is the mean over a group's members. The worst group comes first."),
+                self._table_of_groups(key, ascending),
+            ],
+        )
+
+    def _document(self) -> Document:
+        inputs = self._stored.manifest["inputs"]
+        embedded = inputs.get(self._stored.prefix[:-1]) or inputs.get("embedding") or inputs["Y"]
+        headline = Headline(description.headline(self._values), description.findings(self._values))
+        return Document(
+            "Distortion of an embedding",
+            _subject(self._stored, embedded["name"]),
+            headline,
+            [*self._details(), self._group_section()],
+        )
+
+
+def _subject(stored: StoredResult, embedded: str) -> str:
+    given = stored.manifest["parameters"]
+    before, after = (metric_name(given[f"{prefix}metric"], given[f"{prefix}p"]) for prefix in ("", "embedding_"))
+    return (
+        f"{before} distances, against the {after} ones of {printable(embedded).replace('the array', 'the embedding')}"
+    )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DistortionTable(Result, PerPoint, Grouped):
+    """Several embeddings of the same points. Index it by name, or for a list by position.
+
+    Attributes
+    ----------
+    ranked_by : str or None
+        The measure that orders them: σ if it was measured. σ judges global geometry, so for neighbourhoods
+        sort `table` by a local measure.
+    ranking : list of str
+        Their names, best first by that measure.
+    embeddings : dict
+        The `Distortion` of each.
+
+    Examples
+    --------
+    >>> import dhub
+    >>> result = dhub.distortion([0, 1, 2], {"bent": [0, 1, 5], "scaled": [0, 2, 4]}, k=1)
+    >>> result.ranking, result["bent"].worst_case
+    (['scaled', 'bent'], 4.0)
+    """
+
+    ranked_by: str | None
+    ranking: list[str]
+    embeddings: dict[str, Distortion]
+
+    @classmethod
+    def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
+        parts = {
+            name: Distortion._build(summary[f"Y{at}"], stored.within(f"Y{at}"))
+            for at, name in enumerate(summary["names"])
+        }
+        return super()._build({**summary, "embeddings": parts}, stored)
+
+    def __getitem__(self, name: str | int) -> Distortion:
+        return self.embeddings[str(name)]
+
+    def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
+        parts = {name: each._point_columns()[1] for name, each in self.embeddings.items()}
+        columns = {
+            f"{key}_{name}": column for name, part in parts.items() for key, column in part.items() if key != "group"
+        }
+        return self[self.ranking[0]]._point_columns()[0], columns | self._group_column()
+
+    def _group_stores(self) -> list[StoredResult]:
+        return self[self.ranking[0]]._group_stores()
+
+    def _group_table(self) -> GroupColumns:
+        table: GroupColumns = {}
+        for name, each in self.embeddings.items():
+            table |= {f"{key}_{name}" if key in PER_POINT else key: own for key, own in each._group_table().items()}
+        return table
+
+    def _worst_groups_first(self) -> tuple[str, bool]:
+        key, ascending = self[self.ranking[0]]._worst_groups_first()
+        return f"{key}_{self.ranking[0]}", ascending
+
+    def _group_measure(self) -> str:
+        return self[self.ranking[0]]._worst_groups_first()[0]
+
+    def _group_titles(self, table: GroupColumns) -> dict[str, str]:
+        """One measure, for each embedding."""
+        return {"size": "size"} | {f"{self._group_measure()}_{name}": printable(name) for name in self.ranking}
+
+    def _measured(self) -> list[str]:
+        return [key for key in MEASURES if any(getattr(each, key) is not None for each in self.embeddings.values())]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per embedding, best first."""
+        import pandas as pd
+
+        columns = {key: [getattr(self[name], key) for name in self.ranking] for key in ("d", *self._measured())}
+        return pd.DataFrame(columns, pd.Index(self.ranking, name="embedding"))
+
+    def _ranked_locally(self) -> tuple[str, list[str]] | None:
+        """The most telling local measure that all have, and the names by it, best first."""
+        for key in ("trustworthiness", "continuity", "overlap"):
+            if key in self._measured():
+                return key, sorted(self.ranking, key=lambda name: -getattr(self[name], key))
+        return None
+
+    def _readings(self, name: str) -> list[Reading]:
+        return [
+            reading._replace(title=f"{name} of {printable(key)}")
+            for key, each in self.embeddings.items()
+            for reading in each._readings(name)
+        ]
+
+    def _headline(self) -> Headline:
+        best, local, said = self.ranking[0], self._ranked_locally(), list[Text]()
+        values = self[best]._values
+        if self.ranked_by in GLOBAL:
+            said += [f"{GLOBAL[self.ranked_by][0]} judges global geometry, which ", quoted(best), " keeps best. "]
+        if local:
+            said += [f"By {local[0]}, neighbourhoods are kept best by ", quoted(local[1][0]), "."]
+        elif said:
+            said += ["It says little about who is next to whom. ", "" if values["sample"] else description.ASK]
+        text: list[Text] = [f"{len(self.ranking)} embeddings, which no measure ranks"]
+        if self.ranked_by:
+            text = [f"The best by {MEASURES[self.ranked_by][0]} is ", quoted(best)]
+        if local and local[0] != self.ranked_by:
+            text += [f", and by {local[0]} ", quoted(local[1][0])]
+        return Headline(
+            [*text, " (estimate)" if values["sample"] else ""], [description.sampling(values), Paragraph(said)]
+        )
+
+    def _maps(self) -> list[Chart]:
+        """The first map of each embedding that has one, to compare."""
+        firsts = {name: found[0] for name in self.ranking if (found := self[name]._maps())}
+        return [replace(chart, title=f"{shortened(name)}: {chart.title.lower()}") for name, chart in firsts.items()]
+
+    def _group_section(self) -> Section | None:
+        if not self._group_stores()[0].array("codes"):
+            return None
+        reading = Paragraph(f"Mean {MEASURES[self._group_measure()][0]} of each group, in each embedding:")
+        return Section("Group by group", [reading, self._table_of_groups(*self._worst_groups_first())])
+
+    def _each_in_full(self) -> Blocks:
+        folded = [
+            Extra([*description.findings(self[name]._values), *self[name]._details()], quoted(name))
+            for name in self.ranking
+        ]
+        return [Section("Each embedding", folded)]
+
+    def _document(self) -> Document:
+        values = {name: self[name]._values for name in self.ranking}
+        return Document(
+            f"Distortion of {len(values)} embeddings",
+            f"{len(values)} embeddings of {self[self.ranking[0]].n:,} points",
+            self._headline(),
+            [
+                Charts(lambda: charts.of_several(values, self.ranked_by, self._ranked_locally())),
+                Charts(self._maps),
+                description.table_of_several(values),
+                self._group_section(),
+                Deferred(self._each_in_full),
+            ],
+        )

@@ -1,0 +1,5 @@
+"""Fit a remedy to a corpus, for later searches and for a vector index.
+
+`compute` keeps the reduction's statistics of the corpus. `serving` finds that corpus again and `widened` turns it
+into vectors for an index, which `outputs` lets the command write.
+"""

@@ -1,0 +1,80 @@
+"""The table and the vectors that `dhub fit-remedy` writes."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+import click
+
+from dhub.analyses.fit_remedy import serving
+from dhub.analyses.fit_remedy.compute import can_be_served
+from dhub.analyses.fit_remedy.result import Remedy
+from dhub.declaration.outputs import Invocation, Output, file_flag, table
+from dhub.engine.job import Input, Job
+from dhub.errors import InputError, NotFoundError
+from dhub.metrics.metric import resolve
+from dhub.search.reductions.table import REDUCTIONS
+from dhub.storage import files, vector_exports
+from dhub.storage.inputs.destination import refuse_overlaps
+from dhub.storage.locations import absolute, redact
+
+log = logging.getLogger("dhub")
+
+
+def _why_no_table(job: Job) -> str | None:
+    reduction = REDUCTIONS[job.parameters["reduction"]]
+    return None if reduction.serves_as else serving.why_no_table(reduction.name)
+
+
+def _queries(run: Invocation) -> Input | None:
+    path, key, ids = (run.flags[name] for name in ("queries", "queries_key", "query_ids"))
+    if (path is None) == ("query_vectors" in run.files) or (path is None and (ids or key)):
+        raise InputError("--queries and --query-vectors go together here. The bank to fit on is --reference.")
+    if path is not None and not files.expand(absolute(path)):
+        raise NotFoundError(f"{redact(path)} does not exist.")
+    return path and Input(path, replace(run.job.inputs["X"].options, key=key), ids=ids)
+
+
+def _prepare(run: Invocation) -> Callable[[Remedy], None]:
+    job, options, queries = run.job, run.options, _queries(run)
+    paths = {name: run.files[name] for name in ("vectors", "query_vectors") if name in run.files}
+    reduction, metric = REDUCTIONS[job.parameters["reduction"]], resolve(job.parameters["metric"], job.parameters["p"])
+    if paths and not can_be_served(reduction, metric):
+        raise InputError(serving.why_not(reduction.name, metric.label))
+    if queries:
+        run = replace(run, job=replace(job, inputs=job.inputs | {"queries": queries}))
+        if options.out is not None:
+            refuse_overlaps(absolute(options.out), run.job.reads)
+    for name in run.files:
+        run.check_apart(name)
+    for path in paths.values():
+        vector_exports.check(path, options.overwrite)
+
+    def write(remedy: Remedy) -> None:
+        for name, path in paths.items():
+            rows = (
+                {"X": job.inputs["X"]}
+                if name == "vectors"
+                else {"queries": queries, "query_ids": run.flags["query_ids"]}
+            )
+            remedy.write_vectors(path, overwrite=options.overwrite, scratch=options.scratch, **rows)
+            log.info("The %s are in %s.", name.replace("_", " "), redact(path))
+        if not (paths or options.out or "table" in run.files):
+            log.warning("The remedy was not kept; add --out, --vectors or --table to keep it.")
+
+    return write
+
+
+TABLE = table("each row's bias or scale", _why_no_table)
+VECTORS = Output(
+    [
+        file_flag("--vectors", "Write the corpus's vectors for an index as .npy, .parquet or .zarr."),
+        file_flag("--query-vectors", "Write the --queries as that index takes them."),
+        click.Option(["--queries"], metavar="PATH", help="The rows for --query-vectors."),
+        click.Option(["--queries-key"], metavar="NAME", help="--key for those rows."),
+        click.Option(["--query-ids"], metavar="FILE|COLUMN", help="A name for each of them."),
+    ],
+    _prepare,
+)

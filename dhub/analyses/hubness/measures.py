@@ -1,0 +1,25 @@
+"""The measures of hubness, and its verdicts, in words."""
+
+from dhub.declaration.limits import FRACTION, UNBOUNDED
+from dhub.rendering.formats import number, share
+
+VERDICTS = {
+    "low": "No few points stand far above the rest, though the lists may still be less even than random ones.",
+    "moderate": "Some points turn up in many more lists than chance allows. Search and kNN votes may suffer a little.",
+    "strong": "A few points crowd many lists while others are never found. Search and kNN votes are likely to suffer.",
+    "extreme": "A handful of points dominate the lists, largely whatever the query. Results will be badly skewed.",
+    "undetermined": "The sample hit too few points three times to tell the skewness.",
+}
+#: Attribute: its name for people, its format and its meaning.
+MEASURES = {
+    "skewness": ("skewness", number, "how lopsided the k-occurrences are"),
+    "antihub_occurrence": ("anti-hubs", share, "points that are in no list"),
+    "hub_occurrence": ("hub occurrence", share, "list places that hubs take"),
+    "robin_hood": ("Robin Hood", number, "share of places to move for an even spread"),
+    "gini": ("Gini", number, "inequality, from 0 (even) to 1"),
+    "atkinson": ("Atkinson", number, "inequality, stressing the rarely found"),
+    "groupie_ratio": ("groupie ratio", share, "lists that hold the biggest hub"),
+    "reciprocity": ("reciprocity", share, "neighbours that return the favour"),
+    "bad_hubness": ("bad hubness", share, "list places held by another class"),
+}
+LIMITS = dict.fromkeys(MEASURES, FRACTION) | {"skewness": UNBOUNDED}

@@ -1,1 +1,0 @@
-"""How much an embedding distorts distances and neighbourhoods."""

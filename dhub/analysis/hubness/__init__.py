@@ -1,1 +1,0 @@
-"""How unevenly finished lists are spread over the corpus."""

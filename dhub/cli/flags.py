@@ -1,0 +1,66 @@
+"""Flags, made from the parameters of the same names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, get_args, get_origin, get_type_hints
+
+import click
+
+from dhub.declaration.descriptions import RUN_OPTIONS, SHARED
+from dhub.declaration.parameters import Parameter, Usage
+from dhub.results.call import READ_OPTIONS, REPEATED, flag_of
+from dhub.storage.inputs import ReadOptions
+
+JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON, and nothing else, on stdout.")
+CLUSTER = (
+    click.Option(["--workers"], type=click.IntRange(1), metavar="N", help="Start a local cluster of N processes."),
+    click.Option(["--scheduler"], metavar="ADDRESS", help="Join a Dask cluster, by address or scheduler file."),
+)
+
+
+class CommaList(click.ParamType):
+    name = "list"
+
+    def __init__(self, item: click.ParamType) -> None:
+        self._item = item
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[object]:
+        items = value.split(",") if isinstance(value, str) else value
+        return [self._item.convert(item.strip(), param, ctx) for item in items if item.strip()]
+
+
+def flag_for(parameter: Parameter, *aliases: str) -> click.Option:
+    name, flag, default = parameter.name, flag_of(parameter.name), None if parameter.is_required else parameter.default
+    meaning = re.sub(r"\bX\b", "DATA", parameter.meaning).replace("`", "")
+    if parameter.type is bool:
+        flags = flag if default is False else f"{flag}/{flag_of(f'no_{name}')}"
+        return click.Option([flags], is_flag=True, default=default, help=meaning)
+    kind: Any = parameter.type if parameter.type in (int, float) else str
+    if get_origin(parameter.type) is Iterable:
+        kind = CommaList(click.types.convert_type(get_args(parameter.type)[0]))
+        default = ",".join(default) if isinstance(default, tuple) else default
+    shown: dict[str, Any] = {"metavar": parameter.usage.metavar, "help": meaning, "show_default": True}
+    return click.Option([name, flag, *aliases], type=kind, default=default, multiple=name in REPEATED, **shown)
+
+
+def shared_flag(name: str, annotation: object) -> click.Option:
+    return flag_for(Parameter.of(name, annotation, None, SHARED[name].meaning))
+
+
+def read_flags() -> list[click.Option]:
+    hints = get_type_hints(ReadOptions)
+    return [shared_flag(name, hints[name]) for name in READ_OPTIONS]
+
+
+def run_flags(names: Iterable[str] = RUN_OPTIONS) -> list[click.Option]:
+    flags = []
+    for name in names:
+        default, about = RUN_OPTIONS[name].default, RUN_OPTIONS[name].metadata
+        if about["flag"]:
+            option = Parameter(
+                name, bool if about["kind"] == "bool" else str, Usage(about["metavar"]), default, about["meaning"]
+            )
+            flags.append(flag_for(option, "-o") if name == "out" else flag_for(option))
+    return flags

@@ -1,0 +1,205 @@
+"""All the neighbour graphs of one job, each computed once however many parts ask for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dhub import defaults
+from dhub.engine.panels import Side
+from dhub.engine.session import Session, stage_name
+from dhub.engine.space import Space
+from dhub.engine.survey import Data
+from dhub.folds.lists import Ranking
+from dhub.metrics.metric import Metric
+from dhub.search.exact import search
+from dhub.search.graph import Graph
+from dhub.search.precomputed import check_distance_matrix
+from dhub.search.reductions import mutual, scales
+from dhub.search.reductions.choice import Choice
+from dhub.search.reductions.columns import Scaled, Zeros
+from dhub.search.reductions.softmax import Softmax
+from dhub.search.reductions.table import MutualProximity, Rescaled
+from dhub.search.since.searches import Searches
+from dhub.storage.blobs import Table
+from dhub.storage.source import Source
+from dhub.version import __version__
+
+_ROOM = 16
+
+
+class Graphs:
+    """`longest` is the largest k that any part will ask for, so that shorter lists are cut from one sweep."""
+
+    def __init__(
+        self,
+        session: Session,
+        data: Mapping[str, Data],
+        longest: int,
+        ties: str = defaults.TIES,
+        seed: int = defaults.SEED,
+        searches: Searches | None = None,
+    ) -> None:
+        self._searches = searches
+        self.session, self.corpus = session, data["X"]
+        self.queries, self.reference = data.get("queries", self.corpus), data.get("reference", self.corpus)
+        self._longest, self._ties, self._seed = longest, ties, seed
+        self._graphs: dict[tuple, Graph] = {}
+        self._spaces: dict[Metric, Space] = {}
+        self._statistics: dict[str, Source] = {}
+        self._softmaxes: dict[Metric, Softmax] = {}
+
+    @property
+    def order(self) -> tuple[str, int]:
+        return self._ties, self._seed
+
+    def space(self, metric: Metric) -> Space:
+        if metric not in self._spaces:
+            inputs = {data.role: data for data in (self.corpus, self.queries, self.reference)}.values()
+            for data in inputs:
+                if metric.caveat and (count := data.caveats[metric.caveat.name]):
+                    self.session.warn(metric.caveat.warning(data.source.name, count))
+            self._spaces[metric] = Space.of(metric, *inputs)
+        return self._spaces[metric]
+
+    def _search(self, rows: Data, among: Data) -> Callable[..., Table]:
+        if self._searches:
+            return partial(self._searches.search, (rows.role, among.role))
+        return partial(search, self.session)
+
+    def _ranking(self, k: int, rows: Data, among: Data) -> Ranking:
+        self_join = rows is among
+        return Ranking(min(k + 1, among.n - self_join), self._ties, self._seed, self_join)
+
+    def plain(
+        self, metrics: Sequence[Metric], k: int, rows: Data | None = None, among: Data | None = None
+    ) -> list[Graph]:
+        """One graph per metric, from a single pass for all that are new."""
+        rows, among = rows or self.queries, among or self.corpus
+        keys = {metric: (metric, rows.role, among.role) for metric in metrics}
+        if new := [metric for metric, key in keys.items() if key not in self._graphs or self._graphs[key].k < k]:
+            longest = max(k, self._longest)
+            ranking, columns = self._ranking(longest, rows, among), Side(among.source)
+            name = stage_name("knn", new, rows.role, among.role, ranking)
+            label = new[0].label if len(new) == 1 else f"{len(new)} norms"
+            title = f"Neighbours ({label})" if among.role == "X" else f"Neighbours in {among.role} ({label})"
+            side = columns if rows is among else Side(rows.source)
+            table = self._search(rows, among)(name, title, self.space(new[0]), new, side, columns, ranking)
+            for plane, metric in enumerate(new):
+                self._graphs[keys[metric]] = Graph(table, plane, longest, ranking.k, among.n, rows is among)
+        return [self._graphs[keys[metric]].first(k) for metric in metrics]
+
+    def by_index(self, metric: Metric, k: int) -> Graph:
+        """Lists whose ties go to the lower index, whatever the job's own rule."""
+        if self._ties != "random":
+            return self.get(metric, k)
+        return Graphs(self.session, {"X": self.corpus}, k).get(metric, k)
+
+    def sampled(self, metric: Metric, k: int, picked: np.ndarray) -> Graph:
+        """The self-join's lists for some of its rows."""
+        corpus, ranking = self.corpus, self._ranking(k, self.corpus, self.corpus)
+        sides = Side(corpus.source, picked=picked), Side(corpus.source)
+        name = stage_name("sample", corpus.role)
+        table = search(self.session, name, "Neighbours of the sample", self.space(metric), [metric], *sides, ranking)
+        return Graph(table, 0, k, ranking.k, corpus.n, True)
+
+    def get(
+        self, metric: Metric, k: int, reduction: str | Choice | None = None, reduction_k: int = defaults.REDUCTION_K
+    ) -> Graph:
+        if reduction is None:
+            return self.plain([metric], k)[0]
+        choice = Choice.of(reduction, reduction_k) if isinstance(reduction, str) else reduction
+        space, queries, corpus, chosen = self.space(metric), self.queries, self.corpus, choice.reduction
+        ranking = replace(self._ranking(k, queries, corpus), secondary=True)
+        name = stage_name(chosen.name, metric, choice, ranking)
+        match chosen:
+            case Rescaled(rescaling=rescaling):
+                statistics = self.statistics(metric, choice, chosen)
+                columns, title = Side(corpus.source, statistics[1]), f"Neighbours ({chosen.name})"
+                rows = columns if statistics[0] is statistics[1] else Side(queries.source, statistics[0])
+                table = self._search(queries, corpus)(name, title, space, [metric], rows, columns, ranking, rescaling)
+            case MutualProximity():
+                self.check(metric, choice)
+                knots = None
+                if choice.fitted and choice.fitted.summary["sketched_for"] == self.sketch_form(metric):
+                    space, knots = self._roomy_space(metric), choice.fitted.for_tasks(self.session)
+                table = mutual.search(self.session, name, space, queries, corpus, ranking, knots)
+        return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, chosen)
+
+    def statistics(self, metric: Metric, choice: Choice, reduction: Rescaled) -> tuple[Source, Source]:
+        """Per-row statistics of the queries and of the corpus: one object if they are the same."""
+        queries, corpus = self.queries, self.corpus
+        self.check(metric, choice)
+        own_bank = choice.fitted.summary["n_reference"] is None if choice.fitted else self._bank(choice) is corpus
+        found = [self._of_corpus(metric, choice, reduction)]
+        if reduction.corpus_only:
+            found.insert(0, Zeros(queries.n))
+        elif queries is not corpus or not own_bank:
+            found.insert(0, self._fit(metric, choice, reduction, queries, corpus))
+        found = self._without_zeros(reduction, choice.k, found)
+        return found[0], found[-1]
+
+    def corpus_statistics(self, metric: Metric, choice: Choice) -> Source:
+        """All that later searches need of the corpus."""
+        self.check(metric, choice)
+        match reduction := choice.reduction:
+            case Rescaled():
+                return self._without_zeros(reduction, choice.k, [self._of_corpus(metric, choice, reduction)])[0]
+            case MutualProximity() if choice.fitted:
+                return choice.fitted.for_tasks(self.session)
+            case MutualProximity():
+                return mutual.sketch(self.session, self._roomy_space(metric), self.corpus, self.corpus)
+
+    def softmax(self, metric: Metric) -> Softmax:
+        if metric not in self._softmaxes:
+            self.space(metric)  # for its warnings
+            # Without the queries, on which no bias may depend.
+            space = Space.of(metric, self.corpus, self.reference)
+            self._softmaxes[metric] = Softmax(self.session, space, self.corpus, self.reference)
+        return self._softmaxes[metric]
+
+    def sketch_form(self, metric: Metric) -> list[object]:
+        """What the keys in mutual proximity's sketches depend on. Under another form they are made afresh."""
+        space = self._roomy_space(metric)
+        units = [str(space.frame.scale(metric, metric.p or 2, cut_off)) for cut_off in (False, True)]
+        return [*units, space.sparse, __version__]
+
+    def _roomy_space(self, metric: Metric) -> Space:
+        """One whose keys stay the same for queries that are somewhat larger than the corpus's rows."""
+        self.space(metric)
+        return Space.of(metric, replace(self.corpus, magnitude=min(_ROOM * self.corpus.magnitude, 1e308)), self.queries)
+
+    def check(self, metric: Metric, choice: Choice) -> None:
+        choice.check_content(self.corpus)
+        if metric.given and choice.reduction.needs_distances:
+            purpose = f"reduction={choice.reduction.name!r}"
+            check_distance_matrix(self.session, self.space(metric), self.corpus, self.queries, purpose)
+
+    def _bank(self, choice: Choice) -> Data:
+        return self.reference if choice.reduction.takes_reference else self.corpus
+
+    def _of_corpus(self, metric: Metric, choice: Choice, reduction: Rescaled) -> Source:
+        if choice.fitted:
+            return choice.fitted.for_tasks(self.session)
+        found = self._fit(metric, choice, reduction, self.corpus, self._bank(choice))
+        return Scaled(found, 2 * choice.strength) if choice.strength else found
+
+    def _fit(self, metric: Metric, choice: Choice, reduction: Rescaled, rows: Data, among: Data) -> Source:
+        statistics = reduction.statistics
+        name = stage_name("scales", metric, statistics.__name__, choice.k, choice.temperature, rows.role, among.role)
+        if name not in self._statistics:
+            needs = partial(self._nearest, metric, choice.k, rows, among), partial(self.softmax, metric)
+            where = self.session, name, self.space(metric), rows, among
+            self._statistics[name] = statistics(scales.Fitting(*where, *needs, choice.temperature))
+        return self._statistics[name]
+
+    def _without_zeros(self, reduction: Rescaled, k: int, sides: list[Source]) -> list[Source]:
+        if not (cause := reduction.zero_scale):
+            return sides
+        return scales.without_zeros(self.session, sides, reduction.name, cause.format(q=k))
+
+    def _nearest(self, metric: Metric, k: int, rows: Data, among: Data) -> Graph:
+        return self.plain([metric], k, rows, among)[0]

@@ -1,0 +1,164 @@
+"""The biases that come from a softmax over a bank: the inverted softmax, and Sinkhorn's balancing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from dhub import defaults
+from dhub.arrays import Arrays
+from dhub.engine.panels import Side
+from dhub.engine.session import Session, stage_name
+from dhub.engine.space import Space
+from dhub.engine.survey import Data
+from dhub.errors import InputError
+from dhub.folds.softmax import LOGS, Exponentials, Spread, add_sums, logarithms, no_sums
+from dhub.search.reductions.columns import Scaled
+from dhub.storage.blobs import Field, Table
+from dhub.storage.source import Source
+
+ROUNDS = 10
+#: In standard deviations of the distances: the most that one may be off.
+_ACCURACY = 9e-4
+#: Below the first a lower temperature changes no bias by what matters. Above the second float32 blurs the terms.
+_COLDEST, _HOTTEST = 1e-6, 1000
+_PILOT_ROWS, _SUMMED_ROWS = 64, 2**14
+#: The digits of a sum, in the total and in the share that is added to it.
+_SUM_BYTES = 128
+
+
+class Softmax:
+    """All such biases of one corpus and bank. Those that are asked for together share their passes."""
+
+    def __init__(self, session: Session, space: Space, corpus: Data, bank: Data) -> None:
+        self._session, self._space, self._corpus, self._bank = session, space, corpus, bank
+        self._name = partial(stage_name, "softmax", space.metric, bank.role)
+        self._inverted: dict[float, Source] = {}
+        self._balanced: dict[float, Source] = {}
+
+    @cached_property
+    def _spread(self) -> tuple[float, float]:
+        """The mean and standard deviation of all distances. The corpus's own give a first guess."""
+        corpus, session = self._corpus, self._session
+        picked = np.unique(np.linspace(0, corpus.n - 1, _PILOT_ROWS).astype(np.int64))
+        pilot = session.meeting([self._space], Side(corpus.source, picked=picked)).exact().matrix()
+        with np.errstate(all="ignore"):
+            mean = float(np.median(pilot))
+            deviation = float(np.mean(abs(pilot - mean)))
+        for attempt in range(3):
+            if not math.isfinite(mean + deviation):
+                break
+            pivot, guess = mean, deviation
+            fold = Spread(pivot, guess or abs(pivot) or 1.0, _ACCURACY * guess, corpus is self._bank)
+            sides = Side(corpus.source), Side(self._bank.source)
+            table = session.run(self._name(attempt), "Spread of the distances", fold, self._space, *sides)
+            first, second = (_total(table, at) / (corpus.n * (self._bank.n - fold.self_join)) for at in range(2))
+            mean, deviation = pivot + first * fold.unit, math.sqrt(max(second - first * first, 0)) * fold.unit
+            if deviation >= guess / 10 and abs(mean - pivot) <= 1000 * deviation:
+                break
+        if not math.isfinite(mean + deviation):
+            raise InputError("The distances to the bank overflow float64. Rescale the data, or use a larger p.")
+        return mean, deviation
+
+    @property
+    def deviation(self) -> float:
+        return self._spread[1]
+
+    def temperature(self, given: float | None, deviations: float = defaults.TEMPERATURE) -> float:
+        return given or deviations * (self.deviation or 1.0)
+
+    def inverted(self, temperature: float) -> Source:
+        """−2 × the bias, as the rescaling takes it."""
+        if temperature not in self._inverted:
+            self.fit([temperature], inverted=True, balanced=False)
+        return self._inverted[temperature]
+
+    def balanced(self, temperature: float) -> Source:
+        if temperature not in self._balanced:
+            self.fit([temperature], inverted=False, balanced=True)
+        return self._balanced[temperature]
+
+    def fit(self, temperatures: Sequence[float], *, inverted: bool, balanced: bool) -> None:
+        (mean, deviation), n, m = self._spread, self._corpus.n, self._bank.n
+        if 0 < _HOTTEST * deviation < max(temperatures):
+            self._session.warn(
+                f"The temperature {max(temperatures):g} is over {_HOTTEST:,} times the standard deviation of the "
+                f"distances, {deviation:.3g}, so the bias is hardly more than a row's mean distance, and less accurate."
+            )
+        used = np.maximum(temperatures, _COLDEST * deviation + 1e-14 * abs(mean) + 1e-300)
+        name, title = self._name(temperatures, inverted, balanced), "Sinkhorn" if balanced else "Inverted softmax"
+        fold = partial(
+            Exponentials, math.log2(math.e) / used, mean, _ACCURACY * deviation, m, self._corpus is self._bank
+        )
+        rounds = _Rounds(self._session, self._space, self._corpus.source, self._bank.source, fold, name, len(used))
+        first = rounds.run("0", title, inverted, "now" if balanced else None)
+        last = rounds.balance(first) if balanced else first
+        for at, (temperature, tau) in enumerate(zip(temperatures, used.tolist(), strict=True)):
+            if inverted:
+                logs = Field(first, LOGS, len(used))
+                self._inverted[temperature] = Scaled(logs, -2 * tau * math.log(2), 2 * mean, at)
+            if balanced:
+                # The rounds leave out the factors 1 / n and 1 / m, which change every bias alike.
+                logs, factors = Field(last, LOGS, len(used)), math.log(n) + ROUNDS * math.log(n / m)
+                self._balanced[temperature] = Scaled(logs, -2 * tau * math.log(2), -2 * tau * factors, at)
+
+
+def _total(table: Table, column: int) -> float:
+    """Rounded once, and so the same for any blocks."""
+    parts = (table.read("sums", at, min(at + _SUMMED_ROWS, table.rows)) for at in range(0, table.rows, _SUMMED_ROWS))
+    try:
+        return math.fsum(chain.from_iterable(part[:, column].tolist() for part in parts))
+    except (OverflowError, ValueError):
+        return math.nan
+
+
+class _Rounds:
+    """Passes that take the corpus's sums, the bank's, or both."""
+
+    def __init__(
+        self, session: Session, space: Space, corpus: Source, bank: Source, fold: Any, name: str, planes: int
+    ) -> None:
+        self._session, self._space, self._corpus, self._bank = session, space, corpus, bank
+        self._fold, self._name, self._planes = fold, name, planes
+
+    def run(
+        self, stage: str, title: str, for_corpus: bool, for_bank: str | None, bank: Any = None, corpus: Any = None
+    ) -> Table:
+        given = ((self._bank, bank), (self._corpus, corpus))
+        sides = (Side(source, attached={} if logs is None else {LOGS: logs}) for source, logs in given)
+        return self._session.run(f"{self._name}.{stage}", title, self._fold(for_corpus, for_bank), self._space, *sides)
+
+    def balance(self, first: Table) -> Table:
+        """The last round's pass. A resumed run goes on from the latest sums of the bank."""
+        session, table = self._session, first
+        sums = self._bank.shape[0] * self._planes
+        session.reserve(sums * _SUM_BYTES, f"the {sums:,} sums of the bank's rows")
+        kept = [f"{self._name}.bank{at}" for at in range(ROUNDS + 1)]
+        for at in range(max((at for at in range(ROUNDS + 1) if kept[at] in session.saved), default=1), ROUNDS + 1):
+            logs = session.remember(kept[at], partial(self._bank_logs, table, at))[LOGS]
+            if table is not first:
+                session.discard(table.names)
+            table = self.run(str(at), f"Sinkhorn, round {at} of {ROUNDS}", True, "next" if at < ROUNDS else None, logs)
+        return table
+
+    def _bank_logs(self, before: Table, at: int) -> Arrays:
+        if (sums := self._joined(before)) is None:
+            logs = Field(before, LOGS, self._planes)
+            table = self.run(f"{at}-bank", f"Sinkhorn, round {at} of {ROUNDS}: the bank", False, "now", corpus=logs)
+            sums = self._joined(table)
+        assert sums is not None
+        return {LOGS: logarithms(sums)}
+
+    def _joined(self, table: Table) -> np.ndarray | None:
+        """The bank's sums, if every block has its share of them."""
+        sums = no_sums(self._bank.shape[0], self._planes)
+        for name in table.names:
+            if not (found := self._session.load(name, "rows/")):
+                return None
+            add_sums(sums, found["sums"])
+        return sums

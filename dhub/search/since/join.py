@@ -1,0 +1,70 @@
+"""Which row of one audit is which row of the other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dhub.engine.session import Session
+from dhub.storage import texts
+from dhub.storage.stored_ids import StoredIds
+
+#: Of two results: a row's hashes or its count, its partner in the other result, and sorting these.
+MATCHING_BYTES = 72
+
+
+@dataclass(frozen=True)
+class Join:
+    by: Literal["id", "row"]
+    #: For each row after, its row before, and the reverse. -1 where there is none.
+    earlier: np.ndarray
+    later: np.ndarray
+
+
+def _hashes(ids: StoredIds) -> np.ndarray:
+    return np.concatenate([texts.hashes(ids.read(*span)) for span in ids.spans(0, ids.shape[0])])
+
+
+def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, int]:
+    """The hashes, where a repeat also hashes its turn, and how many repeat an earlier one."""
+    keys, order = hashes.copy(), np.argsort(hashes, kind="stable")
+    ordered = keys[order]
+    repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
+    turns = repeats - np.searchsorted(ordered, ordered[repeats])
+    keys[order[repeats]] += turns.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return keys, len(repeats)
+
+
+def partners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each hash after, the place of the same one before, or -1. Repeats are joined in their order, and counted."""
+    (old, old_repeats), (new, new_repeats) = _distinct(before), _distinct(after)
+    order = np.argsort(old)
+    nearest = order[np.searchsorted(old[order], new).clip(max=len(old) - 1)]
+    return np.where(old[nearest] == new, nearest, -1), max(old_repeats, new_repeats)
+
+
+def _by_id(session: Session, before: StoredIds, after: StoredIds) -> np.ndarray:
+    earlier, repeats = partners(_hashes(before), _hashes(after))
+    if repeats:
+        session.warn(f"{repeats:,} rows repeat an earlier row's id. Rows with the same id are joined in their order.")
+    return earlier
+
+
+def join(session: Session, sizes: tuple[int, int], before: StoredIds | None, after: StoredIds | None) -> Join:
+    if before and after:
+        earlier = _by_id(session, before, after)
+    else:
+        earlier = np.arange(sizes[1])
+        earlier[sizes[0] :] = -1
+        if before or after:
+            session.warn("Only one of the audits has ids, so their rows are joined by number.")
+        if sizes[1] < sizes[0]:
+            session.warn(
+                f"The rows are joined by number, and {sizes[0] - sizes[1]:,} have gone. Unless those were the last "
+                "ones, different points are being compared. Give both audits ids (--ids)."
+            )
+    later, kept = np.full(sizes[0], -1), np.flatnonzero(earlier >= 0)
+    later[earlier[kept]] = kept
+    return Join("id" if before and after else "row", earlier, later)
