@@ -1,4 +1,4 @@
-# Both targets need only Python 3.11 to 3.13, and install what else they need into .venv.
+# Both targets need only Python 3.11 to 3.14, and install what else they need into .venv.
 #   make audit [DATA=file] [ARGS="-k 5 --metric cosine"]
 #   make test [PYTEST_ARGS="tests/inputs -x"]
 
@@ -36,8 +36,8 @@ pytest: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
 
 $(BIN)/pip:
-	@"$(PYTHON)" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
-		{ echo "dhub needs Python 3.11 to 3.13. Name one, as in PYTHON=python3.12." >&2; exit 1; }
+	@"$(PYTHON)" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
+		{ echo "dhub needs Python 3.11 to 3.14. Name one, as in PYTHON=python3.12." >&2; exit 1; }
 	"$(PYTHON)" -m venv $(VENV)
 
 $(VENV)/installed-all: pyproject.toml | $(BIN)/pip

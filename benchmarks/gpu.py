@@ -21,8 +21,8 @@ import dhub
 from benchmarks import data, timing
 from benchmarks.timing import against, best_of, row
 from dhub.errors import DhubError
-from dhub.gpu.card import Card
-from dhub.gpu.device import opened
+from dhub.gpu.backend import opened
+from dhub.gpu.device import Device
 from dhub.gpu.launch import INTERPRETED
 
 WIDTH, K = 768, 10
@@ -43,27 +43,27 @@ def compare(work: str, ours: float, peer: str, theirs: float, target: float) -> 
     row([work, ours, peer, theirs, theirs / ours, verdict])
 
 
-def matmul_with_top_k(card: Card, x: np.ndarray, dtype: torch.dtype) -> float:
+def matmul_with_top_k(device: Device, x: np.ndarray, dtype: torch.dtype) -> float:
     """The usual inexact search. It finds the row itself too, so it gets k + 1."""
-    rows = card.upload(x)
+    rows = device.upload(x)
     halves, rows, step = (rows.square().sum(1) / 2).to(dtype), rows.to(dtype), max(2**30 // len(x), 1)
 
     def search(queries: Any) -> None:
         for part in queries.split(step):
             torch.addmm(-halves, part, rows.T).topk(K + 1)
-        card.finish()
+        device.finish()
 
     return timing.on_a_slice(search, rows, step)
 
 
-def float16_rate(card: Card, size: int) -> float:
+def float16_rate(device: Device, size: int) -> float:
     """Multiply-adds a second in large square products."""
-    a = torch.randn((size, size), device=card.device).half()
+    a = torch.randn((size, size), device=device.device).half()
 
     def multiply() -> None:
         for _ in range(20):
             a @ a.T
-        card.finish()
+        device.finish()
 
     return 20 * size**3 / best_of(multiply)
 
@@ -82,39 +82,39 @@ def lists(graph: Any) -> Any:
     return dask.compute(graph.indices, graph.distances)
 
 
-def search(card: Card, scale: float) -> None:
+def search(device: Device, scale: float) -> None:
     x = gaussian(int(1e6 * scale))
     work = f"{len(x):,} × {WIDTH}, k = {K}"
     with data.stored(x) as store:
         ours = against_cpus(work, dhub.knn, store, lists, k=K)
     for dtype, target in ((torch.float32, 10), (torch.float16, 2)):
-        compare(work, ours, f"{dtype} matmul with top-k", matmul_with_top_k(card, x.compute(), dtype), target)
+        compare(work, ours, f"{dtype} matmul with top-k", matmul_with_top_k(device, x.compute(), dtype), target)
 
 
-def rate(card: Card, scale: float) -> None:
+def rate(device: Device, scale: float) -> None:
     """A self-join needs the product of each pair once."""
     x = gaussian(int(3e6 * scale))
     with data.stored(x) as store:
         ours = timed(partial(dhub.knn, store, K, device="cuda"))[0]
-    products = len(x) ** 2 / 2 * WIDTH / float16_rate(card, 256 if INTERPRETED else 8192)
+    products = len(x) ** 2 / 2 * WIDTH / float16_rate(device, 256 if INTERPRETED else 8192)
     compare(f"{len(x):,} × {WIDTH}", ours, "its products at the float16 matmul rate", products, 0.4)
 
 
-def norms(card: Card, scale: float) -> None:
+def norms(device: Device, scale: float) -> None:
     x = gaussian(int(2e5 * scale), 256)
     with data.stored(x) as store:
         against_cpus(f"select_p, {len(x):,} × 256", dhub.select_p, store, lambda found: found.table.to_numpy())
 
 
-def mutual(card: Card, scale: float) -> None:
+def mutual(device: Device, scale: float) -> None:
     x = gaussian(int(2e5 * scale))
     with data.stored(x) as store:
         against_cpus(f"mp, {len(x):,} × {WIDTH}", dhub.knn, store, lists, k=K, reduction="mp")
 
 
-def streamed(card: Card, scale: float) -> None:
+def streamed(device: Device, scale: float) -> None:
     """The corpus is as large as can stay on the card, where a value takes six bytes."""
-    x = gaussian(int(min(1e7 * scale, 0.6 * card.free_bytes() / (6 * WIDTH))))
+    x = gaussian(int(min(1e7 * scale, 0.6 * device.free_bytes() / (6 * WIDTH))))
     budget = max(x.nbytes // 4, 2**24)
     with data.stored(x) as store:
         call = partial(dhub.knn, store, K, device="cuda")

@@ -15,7 +15,8 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_file
 
 import dhub
-from dhub.rendering import formats as text
+from dhub.rendering import terminal
+from dhub.rendering.document import Table
 
 COLUMNS = {
     "euclidean": "ℓ2",
@@ -68,7 +69,7 @@ def main(arguments: list[str] | None = None) -> None:
         except FileNotFoundError as error:
             parser.error(str(error))
         rows += [(f"{name}, published", *PUBLISHED[name]), (f"{name}, dhub", *measured(*data))]
-    print(*text.table(("data", "skewness", *COLUMNS.values()), rows), NOTES, sep="\n")
+    print(*terminal.table(Table(("data", "skewness", *COLUMNS.values()), rows)), NOTES, sep="\n")
 
 
 if __name__ == "__main__":

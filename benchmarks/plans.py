@@ -13,7 +13,7 @@ import numpy as np
 
 from dhub.engine import budget, plan
 from dhub.engine.budget import Resources, size
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.passes import describe
 from dhub.engine.progress import clock
 from dhub.engine.runners.cluster import WINDOW_PER_SLOT
@@ -40,7 +40,7 @@ class _Imagined(Source):
 
 def project(rows: int, features: int, workers: int, threads: int, memory: int, jitter: float) -> dict[str, Any]:
     """`memory` is each worker's limit. Core use counts the time in the pairs' own work, over all cores."""
-    began, side, allowed = time.perf_counter(), Side(_Imagined(rows, features)), int(memory * budget.WORKER_SHARE)
+    began, side, allowed = time.perf_counter(), RowSet(_Imagined(rows, features)), int(memory * budget.WORKER_SHARE)
     frame = Frame.of(EUCLIDEAN, 1, np.empty((0, 0)))
     space = Space(
         EUCLIDEAN, frame, side.source.dtype, False, features, side.source.row_bytes, 0, 2**24, np.empty((0, features))
@@ -51,7 +51,7 @@ def project(rows: int, features: int, workers: int, threads: int, memory: int, j
     outcome = simulate(chosen, workers, jitter, WINDOW_PER_SLOT)
     return vars(outcome) | {
         "core_use": outcome.busy_seconds / (outcome.seconds * workers * threads),
-        "patch": chosen.grid.patch,
+        "super-block": chosen.grid.super_block,
         "planning_seconds": time.perf_counter() - began,
     }
 

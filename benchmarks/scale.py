@@ -98,7 +98,7 @@ def checkpoints() -> None:
     if chosen(label := "checkpoints: % of a 200,000×128 self-join's thread time spent saving and loading them"):
         from unittest import mock
 
-        from dhub.storage.blobs import Blobs
+        from dhub.storage.checkpoints import Checkpoints
 
         spent: list[float] = []
 
@@ -112,7 +112,7 @@ def checkpoints() -> None:
 
         with (
             data.stored(gaussian(200_000, 128)) as store,
-            mock.patch.multiple(Blobs, save=timed(Blobs.save), load=timed(Blobs.load)),
+            mock.patch.multiple(Checkpoints, save=timed(Checkpoints.save), load=timed(Checkpoints.load)),
         ):
             seconds = best_of(partial(dhub.knn, store, out=f"{store}.knn"), 1)
         share = 100 * sum(spent) / (seconds * timing.CORES)

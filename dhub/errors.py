@@ -36,7 +36,7 @@ class ClusterError(DhubError, RuntimeError):
 
 
 class DeviceError(DhubError, RuntimeError):
-    """The graphics card cannot run the job."""
+    """The graphics GPU cannot run the job."""
 
 
 class MissingExtraError(DhubError, ImportError):

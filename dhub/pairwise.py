@@ -12,24 +12,24 @@ from dhub import defaults
 from dhub.declaration.descriptions import with_parameters
 from dhub.declaration.parameters import Count, Matrix, MatrixLikeX, MetricName, ReductionName
 from dhub.declaration.signature import Signature
-from dhub.engine.lazy_matrix import Block, lazy_matrix
+from dhub.engine.lazy_matrix import MatrixBlock, lazy_matrix
 from dhub.engine.opening import lasting_session
 from dhub.errors import InputError
 from dhub.kernels.listed import add_unions
 from dhub.metrics.metric import Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import Choice, choose
+from dhub.search.reductions.choice import ReductionChoice, choose
 from dhub.search.reductions.table import MutualProximity, Rescaled
 from dhub.storage.inputs import Dataset
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 
 #: (a block, its distances) -> what the matrix holds there
-Reduce = Callable[[Block, np.ndarray], np.ndarray]
+Reduce = Callable[[MatrixBlock, np.ndarray], np.ndarray]
 
 
-def _values(reduce: Reduce, owner: object, block: Block) -> np.ndarray:
+def _values(reduce: Reduce, owner: object, block: MatrixBlock) -> np.ndarray:
     """`owner` keeps staged input and statistics alive."""
     distances = block.distances()
     if not np.isfinite(distances).all():
@@ -40,20 +40,20 @@ def _values(reduce: Reduce, owner: object, block: Block) -> np.ndarray:
 
 
 def _rescaled(
-    reduction: Rescaled, statistics: tuple[Source, Source], block: Block, distances: np.ndarray
+    reduction: Rescaled, statistics: tuple[Source, Source], block: MatrixBlock, distances: np.ndarray
 ) -> np.ndarray:
     ranked = reduction.rescaling.matrix(distances, take(statistics[0], block.rows), take(statistics[1], block.columns))
     return reduction.reported(ranked, block.corpus.shape[0])
 
 
-def _mutual(reduction: MutualProximity, block: Block, distances: np.ndarray) -> np.ndarray:
+def _mutual(reduction: MutualProximity, block: MatrixBlock, distances: np.ndarray) -> np.ndarray:
     unions = np.zeros(distances.shape)
     for from_rows, from_columns in block.to_witnesses():
         add_unions(distances, from_rows, from_columns, unions)
     return reduction.reported(unions, block.corpus.shape[0])
 
 
-def _reduced(graphs: Graphs, metric: Metric, choice: Choice | None) -> Reduce:
+def _reduced(graphs: Graphs, metric: Metric, choice: ReductionChoice | None) -> Reduce:
     if choice is None:
         return lambda _, distances: distances
     match reduction := choice.reduction:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -18,6 +19,7 @@ from dhub.analyses.fit_remedy.compute import remedy_job
 from dhub.analyses.fit_remedy.result import Remedy
 from dhub.analyses.knn.analysis import knn
 from dhub.analyses.knn.sparse import as_csr, shift_for, with_self
+from dhub.arrays import Rows
 from dhub.checks import one_of, whole_number
 from dhub.declaration.analysis import DECLARED
 from dhub.declaration.descriptions import descriptions_in, with_parameters
@@ -32,7 +34,7 @@ from dhub.storage.inputs import ArraySource
 __all__ = ["KNeighborsTransformer"]
 
 
-def _row_keys(X: Any) -> np.ndarray:
+def _row_keys(X: Rows) -> np.ndarray:
     """128 bits per row that depend on its values alone, not on their type or sparsity."""
     source = ArraySource(X)
     hashes = [fingerprint(source.read(*span))[0] for span in source.spans(0, source.shape[0])]
@@ -93,7 +95,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.scratch = scratch
         self.device = device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike | Rows, y: object = None) -> Self:
         """Find the training rows' neighbours among each other.
 
         Parameters
@@ -129,7 +131,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.n_samples_fit_ = self._n_features_out = X.shape[0]
         return self
 
-    def transform(self, X: Any) -> csr_matrix:
+    def transform(self, X: ArrayLike | Rows) -> csr_matrix:
         """Find each row's nearest training rows.
 
         Parameters
@@ -158,7 +160,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             indices, distances = indices[:, :-1], np.ones_like(distances[:, :-1])
         return as_csr(indices, distances, self.n_samples_fit_)
 
-    def _fitted_reduction(self, X: Any, search: dict[str, Any]) -> dict[str, Any]:
+    def _fitted_reduction(self, X: Rows, search: dict[str, Any]) -> dict[str, Any]:
         """The training rows' statistics, so that new rows need no pass over their pairs."""
         if self.reduction is None:
             return {}
@@ -173,7 +175,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _running(self) -> dict[str, Any]:
         return {"memory": self.memory, "scratch": self.scratch, "device": self.device, "progress": False}
 
-    def _training_rows(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _training_rows(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The training row that each row equals, and whether there is one."""
         keys = _row_keys(X)
         places = np.searchsorted(self._keys, keys, sorter=self._by_key)
@@ -183,7 +185,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         rows[in_place] = in_place
         return rows, self._keys[rows] == keys
 
-    def _query(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _query(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
         k = self._indices.shape[1]
         indices, distances = knn(self._training, k, queries=X, **self._search, **self._running())._lists()
         distances += self.shift_

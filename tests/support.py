@@ -92,9 +92,9 @@ def cut_into(blocks, panel_rows, symmetric=True):
     def capped(work, resources, fixed=None):
         found = chosen(work, resources, fixed)
         # Five blocks go in patches, of which the last is cut short.
-        grid = replace(found.grid, patch=2) if blocks == 5 and not fixed else found.grid
-        found = replace(found, grid=grid, shelved=(False, False) if panel_rows < 100 else found.shelved)
-        left_rows = panel_rows * (1 if all(found.shelved) else 2)
+        grid = replace(found.grid, super_block=2) if blocks == 5 and not fixed else found.grid
+        found = replace(found, grid=grid, cached=(False, False) if panel_rows < 100 else found.cached)
+        left_rows = panel_rows * (1 if all(found.cached) else 2)
         return replace(found, left_rows=min(found.left_rows, left_rows), right_rows=min(found.right_rows, panel_rows))
 
     with (

@@ -35,7 +35,7 @@ def files_of(package):
 
 def test_the_wheel_holds_the_whole_package_and_nothing_else(site):
     installed = files_of(site / "dhub")
-    assert {"report/templates/audit.html", "report/templates/style.css", "py.typed"} <= installed
+    assert {"rendering/style.css", "py.typed"} <= installed
     assert installed == files_of(ROOT / "dhub")
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"dhub", "bin"}
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.storage.inputs.vectors import gaps
 from dhub.storage.results import Part
+from dhub.storage.source import Source
 from dhub.storage.texts import Texts
 
 #: A code, and sorting the values to find it.
@@ -81,7 +81,7 @@ class Grouping:
     def count(self, codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(codes + 1, weights, len(self.names) + 1)[1:]
 
-    def means(self, values: Any) -> np.ndarray:
+    def means(self, values: np.ndarray | Source) -> np.ndarray:
         """Of a value per corpus row, over the members that have one. NaN for a group with none."""
         values = np.asarray(values, np.float64).reshape(-1)
         known, codes = ~np.isnan(values), self.codes if self.measured is None else self.codes[self.measured]

@@ -6,17 +6,20 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dhub.errors import ClusterError, InputError
 from dhub.storage.locations import redact
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 #: Ctrl-C reaches the whole process group, and it is the command that stops its workers.
 _IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextlib.contextmanager
-def client_for(workers: int | None, scheduler: str | None, on_cards: bool = False) -> Iterator[Any]:
+def client_for(workers: int | None, scheduler: str | None, on_devices: bool = False) -> Iterator[Client | None]:
     if workers and scheduler:
         raise InputError("Give either --workers or --scheduler, not both.")
     if not workers and not scheduler:
@@ -39,8 +42,8 @@ def client_for(workers: int | None, scheduler: str | None, on_cards: bool = Fals
             # dhub plans within --memory itself; a limit here would pause workers that are inside it.
             cluster = LocalCluster(
                 n_workers=workers,
-                # It takes several threads to keep a card busy.
-                threads_per_worker=max(CPU_COUNT // (workers or 1), 1) if on_cards else 1,
+                # It takes several threads to keep a GPU busy.
+                threads_per_worker=max(CPU_COUNT // (workers or 1), 1) if on_devices else 1,
                 memory_limit=0,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",

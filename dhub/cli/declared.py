@@ -18,7 +18,7 @@ from dhub.cli.output import emit
 from dhub.declaration.analysis import Analysis
 from dhub.declaration.outputs import Invocation
 from dhub.declaration.parameters import Parameter, Usage
-from dhub.engine.cards import wants_cards
+from dhub.engine.devices import wants_devices
 from dhub.errors import InputError
 from dhub.results.plan import Plan
 from dhub.storage.locations import redact
@@ -37,7 +37,8 @@ def command_of(analysis: Analysis) -> click.Command:
     for key in signature.keys:
         params.append(flags.flag_for(Parameter(key, str, Usage("NAME"), None, signature.descriptions[key].meaning)))
     params += [flag for output in analysis.outputs for flag in output.flags]
-    params += flags.read_flags() if signature.read_options else []
+    if signature.read_options:
+        params += flags.read_flags()
     params += [*flags.run_flags(), *flags.CLUSTER, flags.JSON]
     return click.Command(
         analysis.name.replace("_", "-"), callback=partial(_run, analysis), params=params, help=_help(analysis)
@@ -65,10 +66,10 @@ def _run(analysis: Analysis, /, workers: int | None, scheduler: str | None, as_j
         if each.usage.several:
             values[name] = _one_or_several(values[name])
     bound = analysis.signature.bind(**values)
-    on_cards, job = wants_cards(bound.options.device), analysis.job(bound)
+    on_devices, job = wants_devices(bound.options.device), analysis.job(bound)
     files = {name: path for name, path in outputs.items() if path is not None and own[name].metavar == "FILE"}
     steps = [output.prepare(Invocation(job, bound.options, outputs, files)) for output in analysis.outputs]
-    with client_for(workers, scheduler, on_cards) as client:
+    with client_for(workers, scheduler, on_devices) as client:
         result = analysis.run(job, replace(bound.options, client=client, whole_process=True))
     emit(result, result.to_dict() if as_json else None, as_json)
     if isinstance(result, Plan):

@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import warnings
-from typing import Any
+from types import FrameType
 
 import click
 
@@ -28,7 +28,7 @@ class _Signalled(BaseException):
     """Unlike KeyboardInterrupt, it passes through click."""
 
 
-def _stop(number: int, _: Any) -> None:
+def _stop(number: int, _: FrameType | None) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_DFL)  # a second signal ends the process at once
     for each in _HANG_UP:
@@ -36,7 +36,7 @@ def _stop(number: int, _: Any) -> None:
     raise _Signalled(number)
 
 
-def _repeat_lost_signal(lost: Any) -> None:
+def _repeat_lost_signal(lost: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that is raised inside a finaliser, and each Dask future has one."""
     if not isinstance(lost.exc_value, _Signalled):
         sys.__unraisablehook__(lost)

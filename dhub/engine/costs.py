@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from dhub.engine.grid import Grid
-from dhub.folds.base import Layout, Needs
+from dhub.folds.base import FoldCost, Layout
 from dhub.storage.source import SPAN_BYTES
 
 #: Writing a task's result and reading it back, per task and per byte.
@@ -18,25 +18,25 @@ _LINK_NANOSECONDS_PER_BYTE = 0.25
 
 
 @dataclass(frozen=True)
-class Extent:
-    """One side of a pass."""
+class RowSetCost:
+    """One row set of a pass."""
 
     count: int
-    #: The rows of its source, and whether the side consists of some picked ones.
+    #: The rows of its source, and whether the row set consists of some picked ones.
     whole: int
     picked: bool
     stored_bytes: float
     chunk_rows: int = 1
     #: Per row: its statistics and attached values.
     extra_bytes: float = 0
-    #: Rows of a source that are loaded with each row, how many that source has, and whether it is the side's own.
+    #: Rows of a source that are loaded with each row, how many that source has, and whether it is the row set's own.
     partners: int = 0
     partner_rows: int = 0
     partners_are_own: bool = False
 
     def points(self, rows: float) -> float:
         """How many points a panel of so many rows holds at most."""
-        return min(rows * (1 + self.partners), self.partner_rows + rows * (not self.partners_are_own))
+        return min(rows * (1 + self.partners), self.partner_rows + (0 if self.partners_are_own else rows))
 
     def read_bytes(self, part: range) -> float:
         """A chunk is read whole, and picked rows with all that lie between them in a span."""
@@ -44,8 +44,8 @@ class Extent:
         if self.picked:
             rows = self._scattered(len(part), len(part) * self.whole / self.count)
         if self.partners:
-            theirs = self._scattered(len(part) * self.partners, self.partner_rows)
-            rows = max(rows, theirs) if self.partners_are_own else rows + theirs
+            of_right = self._scattered(len(part) * self.partners, self.partner_rows)
+            rows = max(rows, of_right) if self.partners_are_own else rows + of_right
         return rows * self.stored_bytes + len(part) * self.extra_bytes
 
     def _scattered(self, picks: float, among: float) -> float:
@@ -61,12 +61,12 @@ def chunk_rounded(start: int, stop: int, chunk_rows: int, rows: int) -> int:
 
 
 @dataclass(frozen=True)
-class Holding:
+class PanelCost:
     """One way to hold a pass's panels. Bytes are per point, over all of the pass's spaces."""
 
     #: Whether nothing is packed for a screen, so that every pair is computed canonically.
     lean: bool
-    #: Packed for the left side only, packed for both, and while it is read ahead.
+    #: Packed for the left row set only, packed for both, and while it is read ahead.
     left_bytes: float
     held_bytes: float
     ahead_bytes: float
@@ -87,14 +87,14 @@ class Holding:
 class Pass:
     title: str
     layout: Layout
-    rows: Extent
-    columns: Extent
-    #: Whether both sides are the same rows.
-    twin: bool
-    needs: Needs
+    rows: RowSetCost
+    columns: RowSetCost
+    #: Whether both row sets are the same rows.
+    self_join: bool
+    cost: FoldCost
     #: The usual way first.
-    holdings: tuple[Holding, ...]
-    #: What a pair reads of given distance matrices.
+    panel_costs: tuple[PanelCost, ...]
+    #: What a pair reads of precomputed matrices.
     pair_read_bytes: int = 0
     #: Whether a task keeps only what improves on its blocks' results so far.
     prunes: bool = False
@@ -104,8 +104,8 @@ class Pass:
         """The layout, but without a symmetry that would cost more than the half of the pairs that it saves."""
         if self.layout != "symmetric":
             return self.layout
-        saved = self.columns.count * self.holdings[0].pair_nanoseconds * self.needs.distances / 2
-        return "blocks" if not self.twin else "rows" if self.needs.refill_nanoseconds > saved else "symmetric"
+        saved = self.columns.count * self.panel_costs[0].pair_nanoseconds * self.cost.distances / 2
+        return "blocks" if not self.self_join else "rows" if self.cost.refill_nanoseconds > saved else "symmetric"
 
     @property
     def pairs(self) -> float:
@@ -114,42 +114,42 @@ class Pass:
     @property
     def state_bytes(self) -> float:
         """A result is held in parts, whole, and twice on its way to storage."""
-        return max(self.needs.state, 4 * self.needs.kept)
+        return max(self.cost.state, 4 * self.cost.kept)
 
-    def pair_nanoseconds(self, holding: Holding, left_rows: float) -> float:
-        distances = self.needs.distances * self.rows.points(left_rows) / left_rows
-        return distances * holding.pair_nanoseconds + self.needs.nanoseconds
+    def pair_nanoseconds(self, panel_cost: PanelCost, left_rows: float) -> float:
+        distances = self.cost.distances * self.rows.points(left_rows) / left_rows
+        return distances * panel_cost.pair_nanoseconds + self.cost.nanoseconds
 
     @property
     def nanoseconds(self) -> float:
         """On one core, if memory were no concern. For a few queries, most of it goes to loading the corpus."""
-        loading = abs(self.columns.count - self.rows.count) * self.holdings[0].load_nanoseconds
-        return self.pairs * self.pair_nanoseconds(self.holdings[0], self.rows.count) + loading
+        loading = abs(self.columns.count - self.rows.count) * self.panel_costs[0].load_nanoseconds
+        return self.pairs * self.pair_nanoseconds(self.panel_costs[0], self.rows.count) + loading
 
     @property
     def left_weight(self) -> int:
-        """How many columns hold the values of one row. Only sparse sides differ in that."""
-        return max(1, round(self.rows.stored_bytes / self.columns.stored_bytes)) if self.holdings[0].sparse else 1
+        """How many columns hold the values of one row. Only sparse row sets differ in that."""
+        return max(1, round(self.rows.stored_bytes / self.columns.stored_bytes)) if self.panel_costs[0].sparse else 1
 
-    def shelf_row_bytes(self, holding: Holding, side: Extent) -> float:
-        return holding.held_bytes + side.extra_bytes
+    def cache_row_bytes(self, panel_cost: PanelCost, row_set: RowSetCost) -> float:
+        return panel_cost.held_bytes + row_set.extra_bytes
 
 
 @dataclass(frozen=True)
-class Plan:
+class PassPlan:
     """How a pass runs under one budget."""
 
     work: Pass
     grid: Grid
-    holding: Holding
+    panel_cost: PanelCost
     #: Tasks at once in each process.
     at_once: int
     #: The left panel stays while the right ones pass, so a longer one means less reading.
     left_rows: int
     right_rows: int
-    #: Whether the left and the right panels go on the process's shelf, and what that may hold.
-    shelved: tuple[bool, bool] = (False, False)
-    shelf_bytes: float = 0
+    #: Whether the left and the right panels go on the process's cache, and what that may hold.
+    cached: tuple[bool, bool] = (False, False)
+    cache_bytes: float = 0
 
     @property
     def final(self) -> bool:
@@ -158,38 +158,44 @@ class Plan:
 
     @property
     def task_bytes(self) -> float:
-        work, holding, left, right = self.work, self.holding, self.left_rows, self.right_rows
+        work, panel_cost, left, right = self.work, self.panel_cost, self.left_rows, self.right_rows
         two_states = self.grid.symmetric or work.shape == "columns"
-        states = (self.grid.rows.step + self.grid.columns.step * two_states) * work.state_bytes
+        states = (self.grid.rows.step + (self.grid.columns.step if two_states else 0)) * work.state_bytes
         points = work.rows.points(left)
         # On the diagonal a left panel is also packed for the right.
-        mine = max(points * holding.left_bytes, min(left, right) * holding.held_bytes * self.grid.symmetric)
-        mine += left * (2 * work.rows.extra_bytes + work.needs.left) + points * work.needs.point
-        theirs = right * (holding.held_bytes + holding.ahead_bytes + 3 * work.columns.extra_bytes + work.needs.right)
-        theirs += right * work.needs.mirrored * self.grid.symmetric
-        fixed = holding.fixed_bytes + holding.reading_bytes + work.needs.fixed
-        return states + fixed + mine + theirs + points * right * holding.pair_bytes
+        of_left = max(
+            points * panel_cost.left_bytes, min(left, right) * panel_cost.held_bytes if self.grid.symmetric else 0
+        )
+        of_left += left * (2 * work.rows.extra_bytes + work.cost.left) + points * work.cost.point
+        of_right = right * (
+            panel_cost.held_bytes + panel_cost.ahead_bytes + 3 * work.columns.extra_bytes + work.cost.right
+        )
+        of_right += right * work.cost.mirrored if self.grid.symmetric else 0
+        fixed = panel_cost.fixed_bytes + panel_cost.reading_bytes + work.cost.fixed
+        return states + fixed + of_left + of_right + points * right * panel_cost.pair_bytes
 
     @property
     def process_bytes(self) -> float:
         """The projection: what the pass holds in one process at most."""
-        return self.shelf_bytes + min(self.at_once, self.grid.tasks) * self.task_bytes
+        return self.cache_bytes + min(self.at_once, self.grid.tasks) * self.task_bytes
 
     def seconds(self, processes: int) -> float:
         """Rough, but it ranks the plans of one pass."""
-        work, grid, holding = self.work, self.grid, self.holding
+        work, grid, panel_cost = self.work, self.grid, self.panel_cost
         lefts, rights = -(-grid.rows.step // self.left_rows), -(-grid.columns.step // self.right_rows)
         loaded = [
             lefts * work.rows.points(self.left_rows) * max(1, work.rows.chunk_rows / self.left_rows),
             lefts * grid.columns.step * max(1, work.columns.chunk_rows / self.right_rows),
         ]
-        for at, side in enumerate((grid.rows, grid.columns)):
-            if self.shelved[at]:
-                loaded[at] = side.step / grid.patch if grid.patch > 1 else side.count * processes / grid.tasks
-        kept = (grid.rows.step + grid.columns.step * grid.symmetric) * work.needs.kept
-        each = sum(loaded) * holding.load_nanoseconds + lefts * rights * holding.meeting_nanoseconds
+        for at, row_set in enumerate((grid.rows, grid.columns)):
+            if self.cached[at]:
+                loaded[at] = (
+                    row_set.step / grid.super_block if grid.super_block > 1 else row_set.count * processes / grid.tasks
+                )
+        kept = (grid.rows.step + (grid.columns.step if grid.symmetric else 0)) * work.cost.kept
+        each = sum(loaded) * panel_cost.load_nanoseconds + lefts * rights * panel_cost.meeting_nanoseconds
         each += _TASK_NANOSECONDS + 4 * kept * _BYTE_NANOSECONDS
-        total = work.pairs * work.pair_nanoseconds(holding, self.left_rows) + grid.tasks * each
+        total = work.pairs * work.pair_nanoseconds(panel_cost, self.left_rows) + grid.tasks * each
         link = sum(loaded) * work.columns.stored_bytes * _LINK_NANOSECONDS_PER_BYTE
         serial = grid.tasks * (lefts * rights * _SERIAL_NANOSECONDS + _TASK_NANOSECONDS + link) / processes
         return (total / min(self.at_once * processes, grid.tasks) + serial) * 1e-9

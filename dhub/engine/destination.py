@@ -42,7 +42,7 @@ class Destination:
         self._home = url
 
     def unchanged(self, manifest: Manifest) -> StoredResult | None:
-        """The finished result, if the inputs' stamps vouch for it and its run left nothing to tidy."""
+        """The finished result, if the inputs' fingerprints vouch for it and its run left nothing to tidy."""
         old = self._matching(manifest)
         if not (old and manifest["stamps"] and old["stamps"] == manifest["stamps"]):
             return None

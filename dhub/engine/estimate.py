@@ -14,10 +14,10 @@ import numpy as np
 
 from dhub.engine import plan
 from dhub.engine.budget import Resources
-from dhub.engine.cards import wants_cards
-from dhub.engine.costs import Extent, Pass
+from dhub.engine.costs import Pass, RowSetCost
+from dhub.engine.devices import wants_devices
 from dhub.engine.job import Job
-from dhub.engine.opening import open_inputs, open_session, survey_inputs
+from dhub.engine.opening import open_inputs, open_session, validate_inputs
 from dhub.engine.options import RunOptions
 from dhub.engine.pruning import pilot
 from dhub.engine.pruning.forecast import Forecast
@@ -25,7 +25,7 @@ from dhub.engine.runners.threads import ThreadRunner
 from dhub.engine.session import Session
 from dhub.engine.simulation import simulate
 from dhub.engine.space import Space
-from dhub.engine.survey import sample_of
+from dhub.engine.validation import sample_of
 from dhub.errors import InputError
 from dhub.storage.inputs import Dataset
 from dhub.storage.scratch import Scratch
@@ -41,7 +41,7 @@ class _Trial(NamedTuple):
     #: On one thread here.
     seconds: float
     passes: list[Pass]
-    pilots: list[Extent]
+    pilots: list[RowSetCost]
     result_bytes: int
     orderable: dict[int, Space]
 
@@ -73,7 +73,7 @@ def _trial(job: Job, datasets: Mapping[str, Dataset], resources: Resources) -> _
         session.keep_checkpoints_in(folder.fresh())
         session.orderable = orderable = dict[int, Space]()
         began = time.perf_counter()
-        part = (job.trial or job.compute)(session, survey_inputs(job.inputs, session, datasets))
+        part = (job.trial or job.compute)(session, validate_inputs(job.inputs, session, datasets))
         size = sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in part.arrays.values())
         passes = [each.work for each in session.plans]
         return _Trial(time.perf_counter() - began, passes, session.pilots, size, orderable)
@@ -109,7 +109,7 @@ def _projected(work: Pass, resources: Resources, ordered: Forecast | None) -> di
 
 def estimate(job: Job, options: RunOptions) -> dict[str, Any]:
     """Writes nothing but a staged copy of an input that cannot be read in place."""
-    if wants_cards(options.device):
+    if wants_devices(options.device):
         logging.getLogger("dhub").warning("A dry run uses no card: its figures are those of the job on the CPU.")
         options = replace(options, device=None)
     with open_session(options) as session, contextlib.closing(Scratch(options.scratch)) as folder:
@@ -150,14 +150,14 @@ def _extrapolate(
     sample = job.sample
     growth = max(counts[role] / sizes[role] for role in counts) if counts else 1
 
-    def grown(side: Extent) -> Extent:
-        whole, partner_rows = (full.get(rows, rows) for rows in (side.whole, side.partner_rows))
-        count = side.count * whole // side.whole
-        if side.picked and sample and side.count == min(sample, side.whole):
+    def grown(row_set: RowSetCost) -> RowSetCost:
+        whole, partner_rows = (full.get(rows, rows) for rows in (row_set.whole, row_set.partner_rows))
+        count = row_set.count * whole // row_set.whole
+        if row_set.picked and sample and row_set.count == min(sample, row_set.whole):
             count = min(sample, whole)
-        elif side.picked and side.count <= _PROBE_ROWS:
-            count = side.count
-        return replace(side, count=count, whole=whole, partner_rows=partner_rows)
+        elif row_set.picked and row_set.count <= _PROBE_ROWS:
+            count = row_set.count
+        return replace(row_set, count=count, whole=whole, partner_rows=partner_rows)
 
     whole = [replace(work, rows=grown(work.rows), columns=grown(work.columns)) for work in passes]
     # Two sizes tell the time that grows with the rows from the time that grows with the pairs.
@@ -166,7 +166,7 @@ def _extrapolate(
     paired = min(max(paired, seconds / 3), seconds)
     total = paired * _cost(whole) / max(_cost(passes), 1) + (seconds - paired) * growth
     stored = sum(counts[role] * dataset.source.row_bytes for role, dataset in datasets.items())
-    stored += sum(int(side.read_bytes(range(side.count))) for side in map(grown, pilots))
+    stored += sum(int(row_set.read_bytes(range(row_set.count))) for row_set in map(grown, pilots))
     listed: list[dict[str, Any]] = [
         {
             "title": "Checking the input",

@@ -13,17 +13,17 @@ from functools import partial
 from typing import Any
 
 from dhub.engine.destination import Destination
+from dhub.engine.input_warnings import metric_warnings
 from dhub.engine.job import Input, Job, vector_digest
-from dhub.engine.misfits import metric_warnings
-from dhub.engine.opening import open_inputs, open_session, survey_inputs
+from dhub.engine.opening import open_inputs, open_session, validate_inputs
 from dhub.engine.options import RunOptions
 from dhub.engine.runners.tasks import with_retries
 from dhub.engine.session import Session
-from dhub.engine.survey import Data, survey
+from dhub.engine.validation import Data, validate
 from dhub.errors import InputError
 from dhub.storage import files, results
-from dhub.storage.blobs import DamagedCheckpointError
-from dhub.storage.inputs import Dataset, stamp
+from dhub.storage.checkpoints import DamagedCheckpointError
+from dhub.storage.inputs import Dataset, file_fingerprint
 from dhub.storage.inputs.destination import refuse_overlaps
 from dhub.storage.locations import absolute, redact
 from dhub.storage.locks import exclusive
@@ -44,15 +44,15 @@ def _how_read(given: Input) -> dict[str, Any]:
     return {"options": options, "in_memory": in_memory, "path": redact(given.data) if stored else None}
 
 
-def _stamps(job: Job) -> list[Any] | None:
+def _fingerprints(job: Job) -> list[list[object]] | None:
     """A cheap stand-in for the inputs' content, if they are all stored."""
-    stamps = []
+    fingerprints: list[list[object]] = []
     for role, given in job.inputs.items():
-        parts = [value is None or stamp(value) for value in (given.data, *given.vectors.values())]
+        parts = [value is None or file_fingerprint(value) for value in (given.data, *given.vectors.values())]
         if None in parts:
             return None
-        stamps.append([role, repr(given.options), *parts])
-    return stamps
+        fingerprints.append([role, repr(given.options), *parts])
+    return fingerprints
 
 
 def _content(data: Data) -> list[str | None]:
@@ -77,7 +77,7 @@ def _attempt(job: Job, options: RunOptions, damaged: set[str]) -> StoredResult:
     began = time.monotonic()
     asked = {"kind": job.kind, "parameters": job.parameters, "call": job.call}
     manifest = results.as_stored(asked | {"dhub_version": __version__})
-    manifest["stamps"] = with_retries(partial(_stamps, job))
+    manifest["stamps"] = with_retries(partial(_fingerprints, job))
     if options.out is not None:
         output = Destination(absolute(options.out), options.overwrite)
         with_retries(partial(refuse_overlaps, output.url, job.reads))
@@ -93,11 +93,11 @@ def _attempt(job: Job, options: RunOptions, damaged: set[str]) -> StoredResult:
             owner = scratch = Scratch(options.scratch)
             output = Destination(scratch.url, False)
             cleanup.push(lambda failure, *_: scratch.close() if failure else None)
-        # A new output is made only after the survey, so that a refused input leaves nothing behind.
+        # A new output is made only after validation, so that a refused input leaves nothing behind.
         elif with_retries(partial(files.exists, output.url)):
             confirm = cleanup.enter_context(exclusive(output.url))
         session.runner.require([output.url])
-        data = survey_inputs(job.inputs, session, datasets)
+        data = validate_inputs(job.inputs, session, datasets)
         for role, given in list(job.inputs.items())[:1]:
             for message in metric_warnings(given, datasets[role]):
                 session.warn(message)
@@ -115,7 +115,7 @@ def _attempt(job: Job, options: RunOptions, damaged: set[str]) -> StoredResult:
         part = job.reuse(session, manifest) or job.compute(session, data)
         if confirm:
             with_retries(confirm)
-        if manifest["stamps"] != with_retries(partial(_stamps, job)):
+        if manifest["stamps"] != with_retries(partial(_fingerprints, job)):
             _refuse_edited(session, job.inputs, datasets, data, output)
         manifest |= {"warnings": session.warnings, "seconds": round(time.monotonic() - began, 3)}
         return StoredResult(output.url, output.publish(manifest, part), owner)
@@ -130,7 +130,7 @@ def _refuse_edited(
 ) -> None:
     """An input's files were touched during the run. If its values changed too, checkpoints mix old and new."""
     for role, dataset in datasets.items():
-        if survey(session, role, dataset, lists=inputs[role].lists).digest != data[role].digest:
+        if validate(session, role, dataset, lists=inputs[role].lists).digest != data[role].digest:
             output.drop_checkpoints()
             raise InputError(f"{dataset.source.name} changed during the run. Run it again once the data is final.")
 

@@ -34,7 +34,7 @@ class Blocks:
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells are handed out in square patches, column by column: a process keeps a few blocks while others pass."""
+    """Cells are handed out in square super-blocks, column by column: a process keeps a few blocks while others pass."""
 
     rows: Blocks
     columns: Blocks
@@ -42,8 +42,8 @@ class Grid:
     symmetric: bool
     #: The slots that the waves were sized for.
     slots: int
-    #: Blocks along a patch's side.
-    patch: int = 1
+    #: Blocks along a super-block's side.
+    super_block: int = 1
 
     @property
     def tasks(self) -> int:
@@ -52,15 +52,15 @@ class Grid:
 
     @cached_property
     def _bands(self) -> tuple[Blocks, Blocks]:
-        return Blocks(len(self.rows), self.patch), Blocks(len(self.columns), self.patch)
+        return Blocks(len(self.rows), self.super_block), Blocks(len(self.columns), self.super_block)
 
     def waves(self) -> list[range]:
-        """Ranges of offsets, counted in patches. They start short, since what one wave finds prunes the next."""
+        """Ranges of offsets, counted in super-blocks. They start short, since what one wave finds prunes the next."""
         rows, columns = self._bands
         last = len(rows) // 2 + 1 if self.symmetric else len(columns)
         waves, rounds = [range(0)], 1
         while (start := waves[-1].stop) < last:
-            width = max(rounds * self.slots // len(self.rows), min(rounds // 2, 4)) // self.patch
+            width = max(rounds * self.slots // len(self.rows), min(rounds // 2, 4)) // self.super_block
             waves.append(range(start, min(start + max(width, 1), last)))
             rounds = min(2 * rounds, _WIDEST_WAVE)
         return waves[1:]
@@ -74,7 +74,7 @@ class Grid:
     def _cell(self, block: int, other: int) -> Cell:
         return (other, block) if self.symmetric and other < block else (block, other)
 
-    def patches(self, offsets: range) -> Iterator[list[Cell]]:
+    def super_blocks(self, offsets: range) -> Iterator[list[Cell]]:
         rows, columns = self._bands
         for offset in offsets:
             for band, blocks in enumerate(rows):
@@ -85,7 +85,7 @@ class Grid:
 
     def cells_of(self, block: int, offsets: range) -> list[Cell]:
         """The cells of a wave that add to a row block's result."""
-        (rows, columns), band = self._bands, block // self.patch
+        (rows, columns), band = self._bands, block // self.super_block
         bands = list(offsets)
         if self.symmetric:
             bands = sorted({(band + sign * offset) % len(rows) for offset in offsets for sign in (1, -1)})
@@ -95,7 +95,9 @@ class Grid:
         return list(cell) if self.symmetric and cell[0] != cell[1] else [cell[0]]
 
     def pairs(self, cell: Cell) -> float:
-        return len(self.rows[cell[0]]) * len(self.columns[cell[1]]) / (1 + (self.symmetric and cell[0] == cell[1]))
+        return (
+            len(self.rows[cell[0]]) * len(self.columns[cell[1]]) / (2 if self.symmetric and cell[0] == cell[1] else 1)
+        )
 
 
 def cut(rows: range, most: int, chunk_rows: int = 1) -> list[range]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.metrics.base import Metric
 from dhub.storage import texts
 from dhub.storage.inputs import Dataset, ReadOptions
@@ -48,7 +48,7 @@ class Input:
 
     @property
     def is_precomputed(self) -> bool:
-        return self.metric is not None and self.metric.given
+        return self.metric is not None and self.metric.precomputed
 
     @property
     def vectors(self) -> dict[str, Any]:

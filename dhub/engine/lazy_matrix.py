@@ -26,7 +26,7 @@ _BYTES_PER_PAIR = 96
 
 
 @dataclass(frozen=True)
-class Block:
+class MatrixBlock:
     space: Space
     queries: Source
     corpus: Source
@@ -49,12 +49,12 @@ class Block:
 
 
 def lazy_matrix(
-    resources: Resources, space: Space, queries: Source, corpus: Source, values: Callable[[Block], np.ndarray]
+    resources: Resources, space: Space, queries: Source, corpus: Source, values: Callable[[MatrixBlock], np.ndarray]
 ) -> da.Array:
     import dask.array as da
 
-    holding, shape = space.holding("canonical", False), (queries.shape[0], corpus.shape[0])
-    row_bytes, fixed = 2 * holding.left_bytes, holding.fixed_bytes + holding.reading_bytes
+    panel_cost, shape = space.panel_cost("canonical", False), (queries.shape[0], corpus.shape[0])
+    row_bytes, fixed = 2 * panel_cost.left_bytes, panel_cost.fixed_bytes + panel_cost.reading_bytes
     room = plan.with_room_for(resources, 2 * (fixed + row_bytes), "a block of the matrix").task_bytes / 2
     side = max(
         1,
@@ -63,7 +63,7 @@ def lazy_matrix(
 
     def block(block_id: tuple[int, ...] = ()) -> np.ndarray:
         rows, columns = (Blocks(size, side)[at] for size, at in zip(shape, block_id, strict=True))
-        return values(Block(space, queries, corpus, rows, columns, side))
+        return values(MatrixBlock(space, queries, corpus, rows, columns, side))
 
     chunks = da.core.normalize_chunks(side, shape)
     return da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0)), name=f"dhub-distances-{uuid.uuid4().hex}")

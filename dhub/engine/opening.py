@@ -11,14 +11,14 @@ from functools import partial
 from typing import Any
 
 from dhub.engine.budget import parse_memory
-from dhub.engine.cards import Cards, wants_cards
+from dhub.engine.devices import Devices, wants_devices
 from dhub.engine.job import Input
 from dhub.engine.options import RunOptions
 from dhub.engine.rounding import without_rounding
 from dhub.engine.runners.choice import open_runner
 from dhub.engine.runners.tasks import explained, with_retries
 from dhub.engine.session import Session
-from dhub.engine.survey import Data, survey
+from dhub.engine.validation import Data, validate
 from dhub.storage.inputs import Dataset, open_dataset
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.destination import location_of
@@ -30,12 +30,12 @@ log = logging.getLogger("dhub")
 @contextlib.contextmanager
 def open_session(options: RunOptions) -> Iterator[Session]:
     memory = None if options.memory is None else parse_memory(options.memory)
-    on_cards = wants_cards(options.device)
+    on_devices = wants_devices(options.device)
     try:
-        with open_runner(options.client, memory, options.whole_process, on_cards) as runner:
-            if cards := Cards(runner) if on_cards else None:
+        with open_runner(options.client, memory, options.whole_process, on_devices) as runner:
+            if devices := Devices(runner) if on_devices else None:
                 runner.resources = runner.measure()  # PyTorch and CUDA have taken their share
-            yield Session(runner, options.progress, cards)
+            yield Session(runner, options.progress, devices)
     except Exception as error:
         if (clear := explained(error)) is error:
             raise
@@ -105,13 +105,13 @@ def lasting_session(
         session.keep_checkpoints_in(folder.fresh())
         datasets = open_inputs(inputs, session, folder.fresh)
         check(datasets)
-        yield session, survey_inputs(inputs, session, datasets), folder
+        yield session, validate_inputs(inputs, session, datasets), folder
 
 
-def survey_inputs(inputs: Mapping[str, Input], session: Session, datasets: Mapping[str, Dataset]) -> dict[str, Data]:
+def validate_inputs(inputs: Mapping[str, Input], session: Session, datasets: Mapping[str, Dataset]) -> dict[str, Data]:
     data = {}
     for role, given in inputs.items():
-        data[role] = survey(session, role, datasets[role], given.find_copies, given.hash_rows, given.lists)
+        data[role] = validate(session, role, datasets[role], given.find_copies, given.hash_rows, given.lists)
         if given.needs_distances and given.is_precomputed:
             data[role] = without_rounding(data[role], square=given.like is None)
     return data

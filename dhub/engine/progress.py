@@ -43,7 +43,8 @@ class Progress:
     def advance(self, amount: float, *, resumed: bool = False) -> None:
         amount = min(amount, self._total - self._done)
         self._done += amount
-        self._resumed += amount * resumed
+        if resumed:
+            self._resumed += amount
         now = time.monotonic()
         if self._bar is not None:
             self._bar.initial = self._resumed / self._total

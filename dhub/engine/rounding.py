@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dhub.engine.survey import Data
-from dhub.storage.source import Rows, Source
+from dhub.arrays import Rows
+from dhub.engine.validation import Data
+from dhub.storage.source import Source
 
 #: Shares of the largest value. In float32, a Euclidean distance from dot products is off by the root of the error.
 _ON_DIAGONAL, _BELOW_ZERO = 2e-3, 1e-6

@@ -17,7 +17,7 @@ class Visit:
     name: str
     cell: Cell
     wave: int
-    #: For each block that the cell serves, the blob of its latest merged result, to prune by.
+    #: For each block that the cell serves, the checkpoint of its latest merged result, to prune by.
     earlier: tuple[str | None, ...]
 
 
@@ -29,14 +29,14 @@ class Merge:
     block: int
     wave: int
     earlier: str | None
-    #: Each visit's blob, and which of the blocks that it serves this one is.
+    #: Each visit's checkpoint, and which of the blocks that it serves this one is.
     partials: tuple[tuple[str, int], ...]
 
 
 class Schedule:
     """Hands out steps and learns of their ends. It touches no storage, so a simulation can drive it too.
 
-    `saved` are the blobs of an earlier run. If `final`, each visit is a whole result and nothing is merged.
+    `saved` are the checkpoints of an earlier run. If `final`, each visit is a whole result and nothing is merged.
     """
 
     def __init__(self, name: str, grid: Grid, final: bool, saved: Container[str] = ()) -> None:
@@ -49,11 +49,11 @@ class Schedule:
         self._arrived, self._readers = Counter[tuple[int, int]](), Counter[str | None]()
         self._merges, self._merging = deque[Merge](), set[int]()
         self._queues: dict[str, deque[tuple[Cell, int]]] = {}
-        self._patches = self._remaining()
-        self._awaited = cache(lambda band, wave: len(grid.cells_of(band * grid.patch, self._waves[wave])))
+        self._super_blocks = self._remaining()
+        self._awaited = cache(lambda band, wave: len(grid.cells_of(band * grid.super_block, self._waves[wave])))
         #: Pairs that an earlier run finished, as far as they have been passed.
         self.resumed = 0.0
-        #: Blobs that no step will read again.
+        #: Checkpoints that no step will read again.
         self.obsolete: list[str] = []
 
     @property
@@ -74,9 +74,9 @@ class Schedule:
 
     def _remaining(self) -> Iterator[deque[tuple[Cell, int]]]:
         for wave, offsets in enumerate(self._waves):
-            for patch in self._grid.patches(offsets):
+            for super_block in self._grid.super_blocks(offsets):
                 missing = deque[tuple[Cell, int]]()
-                for cell in patch:
+                for cell in super_block:
                     if self._partial(cell) in self._saved or self._is_merged(cell, wave):
                         self.resumed += self._grid.pairs(cell)
                         self._arrive(cell, wave)
@@ -98,17 +98,17 @@ class Schedule:
         wave = self._merged[block] + 1
         if block in self._merging or not self._arrived[block, wave]:
             return
-        if self._arrived[block, wave] == self._awaited(block // self._grid.patch, wave):
+        if self._arrived[block, wave] == self._awaited(block // self._grid.super_block, wave):
             cells = self._grid.cells_of(block, self._waves[wave])
             partials = tuple((self._partial(cell), self._grid.served_by(cell).index(block)) for cell in cells)
             self._merging.add(block)
             self._merges.append(Merge(self._state(wave, block), block, wave, self._latest(block), partials))
 
     def take(self, place: str) -> Visit | Merge | None:
-        """Merges come first, since they free storage and tighten the limits that later visits prune by."""
+        """Merges come first, since they free storage and tighten the thresholds that later visits prune by."""
         queue = self._queues.setdefault(place, deque())
         if not queue and not self._merges:
-            queue.extend(next(self._patches, deque()) or self._stolen())
+            queue.extend(next(self._super_blocks, deque()) or self._stolen())
         if self._merges:
             return self._merges.popleft()
         if not queue:

@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from dask.utils import funcname
@@ -16,26 +16,27 @@ from dask.utils import funcname
 from dhub.arrays import Arrays
 from dhub.engine import plan as planner
 from dhub.engine.budget import Resources, size
-from dhub.engine.cards import Cards
-from dhub.engine.costs import Extent, Pass, Plan
+from dhub.engine.cache import drop_cache
+from dhub.engine.costs import Pass, PassPlan, RowSetCost
+from dhub.engine.devices import Devices
 from dhub.engine.grid import Blocks, Grid
-from dhub.engine.panels import Loader, Side
+from dhub.engine.panels import Loader, RowSet
 from dhub.engine.passes import Tasks, describe
 from dhub.engine.progress import Progress
 from dhub.engine.runners.tasks import Runner, Task, in_order, with_retries
 from dhub.engine.schedule import Merge, Schedule, Visit
-from dhub.engine.shelf import drop_shelf
 from dhub.engine.space import Space
 from dhub.errors import DhubWarning
 from dhub.folds.base import BlockFold
 from dhub.folds.panel import Meeting
-from dhub.storage.blobs import Blobs, Field, Table
+from dhub.storage.checkpoints import Checkpoints, CheckpointTable, Field
 from dhub.storage.files import entries
 from dhub.storage.inputs import ArraySource
 from dhub.storage.source import Source
 
 #: An entry of a list, with the sorted copies, masks and indices that NumPy makes of it.
 _ENTRY_BYTES = 100
+_T = TypeVar("_T")
 
 
 def stage_name(kind: str, *what: object) -> str:
@@ -49,28 +50,28 @@ def reading_bytes(chunked: Iterable[Source] = (), whole: Iterable[Source] = ()) 
     return 3 * (chunk + sum(source.shape[0] * source.row_bytes for source in whole))
 
 
-def _save(blobs: Blobs, name: str, compute: Callable[[range], Arrays], rows: range) -> None:
-    blobs.save(name, compute(rows))
+def _save(checkpoints: Checkpoints, name: str, compute: Callable[[range], Arrays], rows: range) -> None:
+    checkpoints.save(name, compute(rows))
 
 
 class Session:
-    blobs: Blobs
+    checkpoints: Checkpoints
 
-    def __init__(self, runner: Runner, show_progress: bool | None, cards: Cards | None = None) -> None:
+    def __init__(self, runner: Runner, show_progress: bool | None, devices: Devices | None = None) -> None:
         self.runner, self.resources, self._show_progress = runner, runner.resources, show_progress
-        self.cards, self._titles = cards, Counter[str]()
+        self.devices, self._titles = devices, Counter[str]()
         self.warnings: list[str] = []
         #: What has run so far, for a dry run to scale up.
-        self.plans: list[Plan] = []
-        self.pilots: list[Extent] = []
+        self.plans: list[PassPlan] = []
+        self.pilots: list[RowSetCost] = []
         self.bytes_read = 0
         self.saved: set[str] = set()
         #: Only in a dry run, whose searches meet all pairs: those that might skip some, by their place in `plans`.
         self.orderable: dict[int, Space] | None = None
 
     def keep_checkpoints_in(self, url: str, durable: bool = False) -> None:
-        self.blobs = Blobs(url, durable or self.runner.shared)
-        with_retries(self.blobs.create)
+        self.checkpoints = Checkpoints(url, durable or self.runner.shared)
+        with_retries(self.checkpoints.create)
         self.runner.require([url])
         self.saved = with_retries(partial(entries, url))
 
@@ -88,30 +89,30 @@ class Session:
         return title if self._titles[title] == 1 else f"{title} #{self._titles[title]}"
 
     def run(
-        self, name: str, title: str, fold: BlockFold, space: Space | Sequence[Space], rows: Side, columns: Side
-    ) -> Table:
-        """Fold all pairs of `rows` and `columns`. Give one side twice for a self-join.
+        self, name: str, title: str, fold: BlockFold, space: Space | Sequence[Space], rows: RowSet, columns: RowSet
+    ) -> CheckpointTable:
+        """Fold all pairs of `rows` and `columns`. Give one row set twice for a self-join.
 
         `name` sets the pass apart within its job. Every task is a checkpoint, so a resumed pass repeats only those
-        that were cut off. With several spaces, each side has `images` for all but the first.
+        that were cut off. With several spaces, each row set has `images` for all but the first.
         """
         spaces = [space] if isinstance(space, Space) else list(space)
         left, right = self.stored(name, rows, columns)
         work = describe(title, fold, spaces, left, right)
-        if self.cards:
-            work, fold = self.cards.adopt(work, fold, spaces[0], self.resources.slots)
+        if self.devices:
+            work, fold = self.devices.adopt(work, fold, spaces[0], self.resources.slots)
         plan = self.plan(name, work)
-        tasks = Tasks(os.urandom(8).hex(), plan, fold, spaces, (left, right), self.blobs)
+        tasks = Tasks(os.urandom(8).hex(), plan, fold, spaces, (left, right), self.checkpoints)
         return self.perform(name, plan, tasks.token, tasks.perform)
 
-    def stored(self, name: str, rows: Side, columns: Side) -> tuple[Side, Side]:
-        """The same sides, with their arrays in storage."""
+    def stored(self, name: str, rows: RowSet, columns: RowSet) -> tuple[RowSet, RowSet]:
+        """The same row sets, with their arrays in storage."""
         left = rows.stored(lambda role, values: self.store(f"{name}.rows-{role}", values))
         if rows is columns:
             return left, left
         return left, columns.stored(lambda role, values: self.store(f"{name}.columns-{role}", values))
 
-    def perform(self, name: str, plan: Plan, token: str, do: Callable[[Visit | Merge], int]) -> Table:
+    def perform(self, name: str, plan: PassPlan, token: str, do: Callable[[Visit | Merge], int]) -> CheckpointTable:
         """Run the steps that are missing. `do` saves a step's result under its name, and gives the bytes it read."""
         title, grid = plan.work.title, plan.grid
         schedule, before = Schedule(name, grid, plan.final, self.saved), self.bytes_read
@@ -131,42 +132,42 @@ class Session:
                 self.discard(schedule.obsolete)
                 schedule.obsolete.clear()
 
-        with self.progress(title, grid.rows.count * grid.columns.count / (1 + grid.symmetric)) as bar:
+        with self.progress(title, grid.rows.count * grid.columns.count / (2 if grid.symmetric else 1)) as bar:
             try:
                 self.runner.run(take, receive, plan.at_once, self._task_name(title))
             finally:
-                if plan.shelf_bytes:
-                    self.runner.everywhere(partial(drop_shelf, token))
+                if plan.cache_bytes:
+                    self.runner.everywhere(partial(drop_cache, token))
             bar.remark = f"{size(self.bytes_read - before)} read"
         self.discard(schedule.obsolete)
         blocks = grid.columns if plan.work.shape == "columns" else grid.rows
-        return Table(self.blobs, schedule.results, blocks.count, blocks.step)
+        return CheckpointTable(self.checkpoints, schedule.results, blocks.count, blocks.step)
 
-    def plan(self, name: str, work: Pass) -> Plan:
+    def plan(self, name: str, work: Pass) -> PassPlan:
         """A pass's blocks are remembered, since its checkpoints depend on them."""
         fixed = None
         if f"{name}.plan" in self.saved:
-            rows, columns, symmetric, slots, patch = self.load(f"{name}.plan")["grid"].tolist()
+            rows, columns, symmetric, slots, super_block = self.load(f"{name}.plan")["grid"].tolist()
             fixed = Grid(
-                Blocks(work.rows.count, rows), Blocks(work.columns.count, columns), bool(symmetric), slots, patch
+                Blocks(work.rows.count, rows), Blocks(work.columns.count, columns), bool(symmetric), slots, super_block
             )
         plan = planner.plan(work, self.resources, fixed)
         if not fixed:
             grid = plan.grid
             self._save(
                 f"{name}.plan",
-                {"grid": np.array([grid.rows.step, grid.columns.step, grid.symmetric, grid.slots, grid.patch])},
+                {"grid": np.array([grid.rows.step, grid.columns.step, grid.symmetric, grid.slots, grid.super_block])},
             )
         self.plans.append(plan)
         return plan
 
-    def meeting(self, spaces: Sequence[Space], few: Side) -> Meeting:
+    def meeting(self, spaces: Sequence[Space], few: RowSet) -> Meeting:
         """A few picked rows meeting themselves, in this process: for a pilot that decides how a pass should run."""
         loader, rows = Loader(spaces), range(few.count)
         few = few.stored(lambda _, values: ArraySource(values.reshape(len(values), -1)))
         panel = with_retries(partial(loader.load, few, rows, rows))
         meeting = with_retries(partial(loader.meeting, panel, panel))
-        self.pilots.append(few.extent(spaces))
+        self.pilots.append(few.cost(spaces))
         self.bytes_read += loader.bytes_read
         return meeting
 
@@ -186,17 +187,17 @@ class Session:
     def scan(
         self,
         shape: tuple[int, int],
-        call: Callable[[range], Any],
+        call: Callable[[range], _T],
         fixed_bytes: int = 0,
-        receive: Callable[[Any], None] | None = None,
+        receive: Callable[[_T], None] | None = None,
         whole: Iterable[Source] = (),
-    ) -> list[Any]:
+    ) -> list[_T]:
         """`call(rows)` for each of the `spans`, without checkpoints. Small results come back in order; `receive`
         takes large ones as they come. `fixed_bytes` are what each call holds whatever its rows,
         beside the sources that it reads `whole`.
         """
         fixed_bytes += reading_bytes(whole=whole)
-        found: dict[int, Any] = {}
+        found: dict[int, _T] = {}
         tasks = (Task(partial(call, rows), tag=rows.start) for rows in self.spans(shape, fixed_bytes))
         keep = (lambda _, result: receive(result)) if receive else found.__setitem__
         title = "Scan: " + funcname(call).strip("_").replace("_", " ")
@@ -210,7 +211,7 @@ class Session:
 
     def table(
         self, name: str, title: str, shape: tuple[int, int], compute: Callable[[range], Arrays], fixed_bytes: int = 0
-    ) -> Table:
+    ) -> CheckpointTable:
         """Per-row arrays from `compute(rows)` for each of the `spans`, as checkpoints."""
         blocks = self.blocks(name, shape, fixed_bytes)
         names = [f"{name}.{at}" for at in range(len(blocks))]
@@ -218,9 +219,11 @@ class Session:
         with self.progress(title, blocks.count) as bar:
             missing = [(block, tag) for block, tag in zip(blocks, names, strict=True) if tag not in self.saved]
             bar.advance(blocks.count - sum(len(block) for block, _ in missing), resumed=True)
-            tasks = (Task(partial(_save, self.blobs, tag, compute, block), len(block), tag) for block, tag in missing)
+            tasks = (
+                Task(partial(_save, self.checkpoints, tag, compute, block), len(block), tag) for block, tag in missing
+            )
             self.gather(self._task_name(title), tasks, lambda tag, _: self.saved.add(tag), bar, resources)
-        return Table(self.blobs, names, blocks.count, blocks.step)
+        return CheckpointTable(self.checkpoints, names, blocks.count, blocks.step)
 
     def gather(
         self,
@@ -232,7 +235,7 @@ class Session:
     ) -> None:
         """Call `receive(tag, result)` for each task, in any order. Each may hold `resources.task_bytes`."""
 
-        def finished(task: Task, result: Any) -> None:
+        def finished(task: Task, result: object) -> None:
             receive(task.tag, result)
             if bar is not None:
                 bar.advance(task.weight)
@@ -240,7 +243,7 @@ class Session:
         self.runner.run(in_order(tasks), finished, (resources or self.resources).tasks_at_once, title)
 
     def load(self, name: str, prefix: str = "") -> Arrays:
-        return with_retries(partial(self.blobs.load, name, prefix))
+        return with_retries(partial(self.checkpoints.load, name, prefix))
 
     def remember(self, name: str, make: Callable[[], Arrays]) -> Arrays:
         """What `make` gave the first time that this job asked, in this run or an earlier one."""
@@ -250,19 +253,19 @@ class Session:
         return arrays
 
     def store(self, name: str, values: np.ndarray) -> Field:
-        """An array with a line per row, as a source that tasks read in parts."""
+        """An array with an entry per row, as a source that tasks read in parts."""
         if name not in self.saved:
             self._save(name, {"values": values})
-        table = Table(self.blobs, [name], len(values), len(values))
+        table = CheckpointTable(self.checkpoints, [name], len(values), len(values))
         return Field(table, "values", values[:1].size, values.dtype)
 
     def _save(self, name: str, arrays: Arrays) -> None:
-        with_retries(partial(self.blobs.save, name, arrays))
+        with_retries(partial(self.checkpoints.save, name, arrays))
         self.saved.add(name)
 
     def discard(self, names: Iterable[str]) -> None:
         present = self.saved.intersection(names)
-        with_retries(partial(self.blobs.discard, present))
+        with_retries(partial(self.checkpoints.discard, present))
         self.saved -= present
 
     def reserve(self, size: float, purpose: str) -> None:

@@ -1,4 +1,4 @@
-"""Play a plan through with the real schedule and shelves, but no data: for dry runs and for studies of clusters."""
+"""Play a plan through with the real schedule and caches, but no data: for dry runs and for studies of clusters."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 
-from dhub.engine.costs import Plan
+from dhub.engine.cache import PanelCache
+from dhub.engine.costs import PassPlan
 from dhub.engine.grid import Cell, cut, walk
 from dhub.engine.schedule import Merge, Schedule, Visit
-from dhub.engine.shelf import Shelf
 
 _MERGE_NANOSECONDS_PER_BYTE = 4
 
@@ -28,60 +28,62 @@ class Outcome:
 
 
 class _Reads:
-    """What a visit reads. A shelf is modelled by blocks, where the real one holds their panels."""
+    """What a visit reads. A cache is modelled by blocks, where the real one holds their panels."""
 
-    def __init__(self, plan: Plan, outcome: Outcome) -> None:
-        self._plan, self._outcome, self._sides = plan, outcome, (plan.work.rows, plan.work.columns)
-        self._cuts = [
-            partial(cut, most=most, chunk_rows=1 if side.picked else side.chunk_rows)
-            for side, most in zip(self._sides, (plan.left_rows, plan.right_rows), strict=True)
+    def __init__(self, plan: PassPlan, outcome: Outcome) -> None:
+        self._plan, self._outcome, self._row_sets = plan, outcome, (plan.work.rows, plan.work.columns)
+        self._splits = [
+            partial(cut, most=most, chunk_rows=1 if row_set.picked else row_set.chunk_rows)
+            for row_set, most in zip(self._row_sets, (plan.left_rows, plan.right_rows), strict=True)
         ]
         self._of_block = cache(self._measure)
 
-    def _measure(self, side: int, rows: range) -> tuple[int, float]:
-        parts = self._cuts[side](rows)
-        return len(parts), sum(map(self._sides[side].read_bytes, parts))
+    def _measure(self, row_set: int, rows: range) -> tuple[int, float]:
+        parts = self._splits[row_set](rows)
+        return len(parts), sum(map(self._row_sets[row_set].read_bytes, parts))
 
     def _add(self, size: float) -> bool:
         self._outcome.bytes_read += size
         return True
 
-    def visit(self, cell: Cell, shelf: Shelf) -> None:
+    def visit(self, cell: Cell, cache: PanelCache) -> None:
         plan, work = self._plan, self._plan.work
         blocks = plan.grid.rows[cell[0]], plan.grid.columns[cell[1]]
         self._add(plan.grid.pairs(cell) * work.pair_read_bytes)
-        if plan.grid.symmetric and cell[0] == cell[1] and not all(plan.shelved):
-            for left, rights in walk(*blocks, True, *self._cuts):
+        if plan.grid.symmetric and cell[0] == cell[1] and not all(plan.cached):
+            for left, rights in walk(*blocks, True, *self._splits):
                 self._add(sum(map(work.rows.read_bytes, {left, *rights})))
             return
         times = 1
-        for at, (side, rows) in enumerate(zip(self._sides, blocks, strict=True)):
+        for at, (row_set, rows) in enumerate(zip(self._row_sets, blocks, strict=True)):
             panels, size = self._of_block(at, rows)
-            if plan.shelved[at]:
-                held = len(rows) * work.shelf_row_bytes(plan.holding, side)
-                shelf.get((at * (not plan.grid.symmetric), rows), held, partial(self._add, size))
+            if plan.cached[at]:
+                held = len(rows) * work.cache_row_bytes(plan.panel_cost, row_set)
+                cache.get((0 if plan.grid.symmetric else at, rows), held, partial(self._add, size))
             else:
                 self._add(size * times)
             times = panels
 
 
-def simulate(plan: Plan, processes: int, jitter: float = 0, queued: int = 1) -> Outcome:
+def simulate(plan: PassPlan, processes: int, jitter: float = 0, queued: int = 1) -> Outcome:
     """A task's time varies by the share `jitter` (one deviation). A process is sent `queued` tasks per thread."""
-    grid, kept, outcome, chance = plan.grid, plan.work.needs.kept, Outcome(), random.Random(0)
+    grid, kept, outcome, chance = plan.grid, plan.work.cost.kept, Outcome(), random.Random(0)
     schedule, reads, order = Schedule("", grid, plan.final), _Reads(plan, outcome), count()
-    shelves = [Shelf(plan.shelf_bytes) for _ in range(processes)]
-    waiting, free = [deque[Visit | Merge]() for _ in shelves], [plan.at_once] * processes
+    caches = [PanelCache(plan.cache_bytes) for _ in range(processes)]
+    waiting, free = [deque[Visit | Merge]() for _ in caches], [plan.at_once] * processes
     running: list[tuple[float, int, int, Visit | Merge]] = []
     merged = [0] * len(grid.rows)
-    pair_seconds = plan.work.pair_nanoseconds(plan.holding, plan.left_rows) * 1e-9
+    pair_seconds = plan.work.pair_nanoseconds(plan.panel_cost, plan.left_rows) * 1e-9
 
     def start(place: int, step: Visit | Merge) -> None:
         factor = max(chance.gauss(1, jitter), 0.1)
         if isinstance(step, Visit):
-            reads.visit(step.cell, shelves[place])
+            reads.visit(step.cell, caches[place])
             seconds = grid.pairs(step.cell) * pair_seconds * factor
             outcome.tasks, outcome.busy_seconds = outcome.tasks + 1, outcome.busy_seconds + seconds
-            rows = sum(len(grid.rows[at]) / (1 + merged[at] * plan.work.prunes) for at in grid.served_by(step.cell))
+            rows = sum(
+                len(grid.rows[at]) / (1 + merged[at] if plan.work.prunes else 1) for at in grid.served_by(step.cell)
+            )
         else:
             rows = len(grid.rows[step.block])
             seconds = (len(step.partials) + 2) * rows * kept * _MERGE_NANOSECONDS_PER_BYTE * 1e-9 * factor

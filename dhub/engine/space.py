@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dhub.engine.costs import Holding
+from dhub.arrays import Rows
+from dhub.engine.costs import PanelCost
 from dhub.engine.grid import SHORTEST_PANEL
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 from dhub.metrics.base import Accuracy
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
@@ -20,7 +21,7 @@ from dhub.storage.source import SPAN_BYTES, Source
 from dhub.storage.subset import Selection, Subset, numbers, stack, take
 
 if TYPE_CHECKING:
-    from dhub.engine.survey import Data
+    from dhub.engine.validation import Data
 
 #: Sparse rows with a larger share of non-zeros are faster as dense panels.
 _DENSE_FROM = 0.05
@@ -29,19 +30,19 @@ _NONZERO_BYTES = 16
 #: A row's number, hash and group.
 _ROW_BYTES = 100
 #: A tile of a distance matrix as read, as joined, and as float64.
-_GIVEN_PAIR_BYTES = 24
+_PRECOMPUTED_PAIR_BYTES = 24
 #: Setting up a meeting, and the rows that a screen's trial packs for it.
 _MEETING_NANOSECONDS, _TRIAL_ROWS = 5e5, 400
 
 
 @dataclass(frozen=True)
-class GivenRows:
+class PrecomputedRows:
     """Rows of a distance matrix, which are read only once their columns are known."""
 
     parts: Sequence[tuple[Source, Selection]]
 
 
-Loaded = Points | GivenRows
+Loaded = Points | PrecomputedRows
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Space:
     longest_row: int
     #: Memory that reading needs beside.
     overhead: int
-    #: The survey's few rows of the first input, for pilots. They do not travel with tasks.
+    #: Validation's few rows of the first input, for pilots. They do not travel with tasks.
     sample: np.ndarray = field(compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,7 +72,7 @@ class Space:
         density = sum(size if s.nnz is None else s.nnz for s, size in zip(sources, cells, strict=True)) / sum(cells)
         sparse = density < _DENSE_FROM
         dtype = np.dtype(np.float64) if sparse else working_type(*(source.dtype for source in sources))
-        width = 0 if metric.given else density * features if sparse else features
+        width = 0 if metric.precomputed else density * features if sparse else features
         stored = max(s.row_bytes if s.nnz is None else s.max_row_nnz * (s.dtype.itemsize + 8) for s in sources)
         spans = min(SPAN_BYTES, max(source.row_bytes * source.shape[0] for source in sources))
         overhead = max(source.read_overhead for source in sources) + spans
@@ -88,35 +89,35 @@ class Space:
         """The rough cost of a pair."""
         return self.metric.pair_nanoseconds(self.width, self.sparse, accuracy)
 
-    def holding(self, accuracy: Accuracy, lean: bool) -> Holding:
+    def panel_cost(self, accuracy: Accuracy, lean: bool) -> PanelCost:
         metric, accuracy = self.metric, "canonical" if lean else accuracy
         count, size = self.usual_values if self.sparse else self.width, self.dtype.itemsize
         form = {"sparse": self.sparse, "lean": accuracy == "canonical"}
         values = count * (_NONZERO_BYTES if self.sparse else size) + _ROW_BYTES
         # A read is converted, and then copied without its repeated rows.
-        ahead = values + max(values, self.stored_bytes * (not self.sparse and not metric.given))
+        ahead = values + max(values, 0 if self.sparse or metric.precomputed else self.stored_bytes)
         ahead += metric.packed_bytes(count, size, sparse=False, lean=True)
         left, held = (values + metric.packed_bytes(count, size, **form, left_only=only) for only in (True, False))
         fixed: float = 2 * metric.fixed_bytes(count, size, **form)
         if self.sparse:
             fixed += 3 * SHORTEST_PANEL * held * self.longest_row / max(count, 1)
-        return Holding(
+        return PanelCost(
             lean,
             max(left, ahead),
             held,
             ahead,
             fixed,
             reading_bytes=self.overhead,
-            pair_bytes=_GIVEN_PAIR_BYTES * metric.given,
+            pair_bytes=_PRECOMPUTED_PAIR_BYTES if metric.precomputed else 0,
             pair_nanoseconds=self.nanoseconds(accuracy),
             load_nanoseconds=300 + self.width * (30 if self.sparse else 6),
-            meeting_nanoseconds=_MEETING_NANOSECONDS + 6 * self.width * _TRIAL_ROWS * (not form["lean"]),
-            shareable=not self.sparse and not metric.given,
+            meeting_nanoseconds=_MEETING_NANOSECONDS + (0 if form["lean"] else 6 * self.width * _TRIAL_ROWS),
+            shareable=not self.sparse and not metric.precomputed,
             most_rows=2**30 // int(self.usual_values + 1),
             sparse=self.sparse,
         )
 
-    def read(self, source: Source, rows: Selection) -> Any:
+    def read(self, source: Source, rows: Selection) -> Rows:
         """Rows in this space's storage form and number type."""
         check_stop()
         values = take(source, rows)
@@ -129,12 +130,12 @@ class Space:
     def load(self, *parts: tuple[Source, Selection], lean: bool = False) -> Loaded:
         """One panel's points from the ascending rows of one or more sources."""
         parts = tuple(part for part in parts if len(part[1]))
-        if self.metric.given:
-            return GivenRows(parts)
+        if self.metric.precomputed:
+            return PrecomputedRows(parts)
         return self.metric.points(stack([self.read(*part) for part in parts]), lean=lean)
 
     def meet(self, left: Loaded, right: Loaded) -> tuple[Points, Points]:
-        if not isinstance(left, GivenRows) or not isinstance(right, GivenRows):
+        if not isinstance(left, PrecomputedRows) or not isinstance(right, PrecomputedRows):
             return left, right  # type: ignore[return-value]
         check_stop()
         wanted = right.parts[0][1]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.folds.base import Fold, Needs
+from dhub.folds.base import Fold, FoldCost
 from dhub.folds.panel import Meeting, Panel
-from dhub.folds.strips import strips
+from dhub.folds.slices import slices
 from dhub.kernels import balls as kernel
 from dhub.kernels.memory import Struct, aligned
 
@@ -38,9 +38,9 @@ class BallCounts(Fold):
     width: int
 
     @property
-    def needs(self) -> Needs:
+    def cost(self) -> FoldCost:
         sizes = {"kept": 4 * self.width, "left": 2 * _BALL_BYTES * self.width, "point": 32}
-        return Needs("tight", **sizes, nanoseconds=0.1 * self.width)
+        return FoldCost("tight", **sizes, nanoseconds=0.1 * self.width)
 
     def start(self, left: Panel) -> Arrays:
         partners = left.attached["partners"]
@@ -71,7 +71,7 @@ class BallCounts(Fold):
         fields |= {"filled": np.zeros(pairing.left.count, np.int32), "recheck": pairing.recheck(above=True)}
         balls = Struct(kernel.BALLS, fields)
         work = balls.array, state["unions"], state["counts"], aligned((kernel.SCRATCH,), np.float32)
-        for start, stop in strips(pairing.right.count):
+        for start, stop in slices(pairing.right.count):
             kernel.count_unions(pairing.records, start, stop, first, *work)
 
     def finish(self, state: Arrays) -> Arrays:

@@ -1,12 +1,12 @@
 """What a fold is: the part of a pass that says what to keep. The engine does the rest.
 
-`Aggregation` is two functions, `Fold` keeps a state per left panel, and `BlockFold` one per block of rows.
+`Fold` keeps a state per left panel, and `BlockFold` one per block of rows.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, Literal
@@ -20,12 +20,12 @@ from dhub.metrics.base import Accuracy
 #: "blocks": any rectangle of pairs is a task, and their results are merged.
 #: "symmetric": the same, but a self-join meets each pair once and updates both of its rows.
 #: "rows": a task takes some rows against all columns, in order.
-#: "columns": a task takes all rows against some columns, and the result has a blob per block of columns.
+#: "columns": a task takes all rows against some columns, and the result has a checkpoint per block of columns.
 Layout = Literal["blocks", "symmetric", "rows", "columns"]
 
 
 @dataclass(frozen=True)
-class Needs:
+class FoldCost:
     """What a fold adds to the cost of its panels. The planner makes room for it, and tests hold the fold to it."""
 
     accuracy: Accuracy = "canonical"
@@ -53,22 +53,22 @@ class BlockFold(ABC):
     layout: Layout = "blocks"
     #: Whether a panel holds one point for all its copies of a row.
     groups_copies = False
-    #: Whether "symmetric" holds for a given distance matrix too, whose symmetry the caller has checked.
+    #: Whether "symmetric" holds for a precomputed matrix too, whose symmetry the caller has checked.
     trusts_symmetry = False
     #: The endings of the arrays that `open` wants from a block's result so far, to skip what cannot matter.
     prunes_by: tuple[str, ...] = ()
 
     @property
     @abstractmethod
-    def needs(self) -> Needs: ...
+    def cost(self) -> FoldCost: ...
 
     @abstractmethod
     def open(self, numbers: np.ndarray, earlier: Arrays | None) -> Any:
         """A state for the rows with these numbers."""
 
     @abstractmethod
-    def meet(self, meeting: Meeting, mine: Any, theirs: Any) -> None:
-        """`theirs` is the right block's state in the layouts "symmetric" and "columns", and else None."""
+    def meet(self, meeting: Meeting, left_state: Any, right_state: Any) -> None:
+        """`right_state` is the right block's state in the layouts "symmetric" and "columns", and else None."""
 
     @abstractmethod
     def close(self, state: Any) -> Arrays:
@@ -80,7 +80,7 @@ class BlockFold(ABC):
 
 
 @dataclass
-class _Progress:
+class _BlockState:
     """The finished panels of a block, and the one in hand."""
 
     finished: list[Arrays] = field(default_factory=list)
@@ -89,7 +89,7 @@ class _Progress:
 
 
 class Fold(BlockFold):
-    """Keeps a state for a left panel while the right ones pass. Its result is arrays with a line per row."""
+    """Keeps a state for a left panel while the right ones pass. Its result is arrays with an entry per row."""
 
     @abstractmethod
     def start(self, left: Panel) -> Any: ...
@@ -104,45 +104,23 @@ class Fold(BlockFold):
         """The result for two ranges of columns together. Only the layout "rows" does without."""
         raise NotImplementedError
 
-    def open(self, numbers: np.ndarray, earlier: Arrays | None) -> _Progress:
-        return _Progress()
+    def open(self, numbers: np.ndarray, earlier: Arrays | None) -> _BlockState:
+        return _BlockState()
 
-    def meet(self, meeting: Meeting, mine: _Progress, theirs: Any) -> None:
-        if mine.offset != meeting.left.offset:
-            self._put_by(mine)
-            mine.offset, mine.state = meeting.left.offset, self.start(meeting.left)
-        self.update(mine.state, meeting)
+    def meet(self, meeting: Meeting, left_state: _BlockState, right_state: None) -> None:
+        if left_state.offset != meeting.left.offset:
+            self._put_by(left_state)
+            left_state.offset, left_state.state = meeting.left.offset, self.start(meeting.left)
+        self.update(left_state.state, meeting)
 
-    def _put_by(self, progress: _Progress) -> None:
+    def _put_by(self, progress: _BlockState) -> None:
         if progress.offset is not None:
             progress.finished.append(self.finish(progress.state))
             progress.state = None
 
-    def close(self, state: _Progress) -> Arrays:
+    def close(self, state: _BlockState) -> Arrays:
         self._put_by(state)
         return {name: np.concatenate([part.pop(name) for part in state.finished]) for name in list(state.finished[0])}
 
     def combine(self, numbers: np.ndarray, earlier: Arrays | None, partials: Iterator[Arrays]) -> Arrays:
         return reduce(self.merge, partials, earlier or next(partials))
-
-
-@dataclass(frozen=True)
-class Aggregation(Fold):
-    """A number per row, as the field "value": `chunk` reduces lines of canonical distances, and `join` two of those."""
-
-    chunk: Callable[[np.ndarray], np.ndarray]
-    join: Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(left=32)
-
-    def start(self, left: Panel) -> Arrays:
-        return {}
-
-    def update(self, state: Arrays, meeting: Meeting) -> None:
-        found = {"value": np.concatenate([self.chunk(distances) for _, distances in meeting.tiles()])}
-        state |= self.merge(state, found) if state else found
-
-    def merge(self, first: Arrays, second: Arrays) -> Arrays:
-        return {"value": self.join(first["value"], second["value"])}

@@ -6,14 +6,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from dhub.arrays import Arrays
-from dhub.folds.base import BlockFold, Fold, Needs
+from dhub.arrays import Arrays, Rows
+from dhub.folds.base import BlockFold, Fold, FoldCost
 from dhub.folds.panel import Meeting, Panel
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 
 _STEP_VALUES = 2**15
 #: A centre is dense, so wider rows get none.
@@ -41,11 +40,11 @@ NEARNESS = {
 }
 
 
-def _squares(rows: Any) -> np.ndarray:
+def _squares(rows: Rows) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows) if isinstance(rows, np.ndarray) else _times(rows.power(2), None)
 
 
-def _times(rows: Any, vector: np.ndarray | None) -> np.ndarray:
+def _times(rows: Rows, vector: np.ndarray | None) -> np.ndarray:
     """Each row's product with a vector, or its sum. Unlike BLAS, einsum adds in one order and starts no threads."""
     if vector is None:
         return np.asarray(rows.sum(axis=1)).reshape(-1)
@@ -65,11 +64,11 @@ class Vectors:
         exponent = math.frexp(self.magnitude)[1]
         return math.ldexp(0.5, exponent) if abs(exponent) > 200 else 1
 
-    def needs(self, width: float) -> Needs:
+    def cost(self, width: float) -> FoldCost:
         fixed = 32 * (_STEP_VALUES + self.features)
-        return Needs(kept=16, left=96, fixed=fixed, nanoseconds=3 * width, distances=0)
+        return FoldCost(kept=16, left=96, fixed=fixed, nanoseconds=3 * width, distances=0)
 
-    def steps(self, panel: Panel) -> Iterator[Any]:
+    def steps(self, panel: Panel) -> Iterator[Rows]:
         rows = panel.points.rows
         step = rows.shape[0] if panel.points.sparse else max(1, _STEP_VALUES // self.features)
         for start in range(0, rows.shape[0], step):
@@ -80,7 +79,7 @@ class Vectors:
                 values /= self.unit
             yield part
 
-    def weighted(self, rows: Any, squares: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
+    def weighted(self, rows: Rows, squares: np.ndarray | None = None) -> tuple[Rows, np.ndarray]:
         """The rows as the metric sees them, but for their means, and a factor for each."""
         if not self.nearness.unit:
             return rows, np.ones(rows.shape[0])
@@ -102,15 +101,15 @@ class Sum(BlockFold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return self.vectors.needs(self.width)
+    def cost(self) -> FoldCost:
+        return self.vectors.cost(self.width)
 
     def open(self, numbers: np.ndarray, earlier: Arrays | None) -> np.ndarray:
         return np.zeros(self.vectors.features)
 
-    def meet(self, meeting: Meeting, mine: np.ndarray, theirs: Any) -> None:
+    def meet(self, meeting: Meeting, left_state: np.ndarray, right_state: None) -> None:
         for rows, factors in map(self.vectors.weighted, self.vectors.steps(meeting.left)):
-            mine += np.einsum("i,ij->j", factors, rows) if isinstance(rows, np.ndarray) else factors @ rows
+            left_state += np.einsum("i,ij->j", factors, rows) if isinstance(rows, np.ndarray) else factors @ rows
 
     def close(self, state: np.ndarray) -> Arrays:
         return {"sum": state}
@@ -133,15 +132,15 @@ class ToCentre(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return self.vectors.needs(self.width)
+    def cost(self) -> FoldCost:
+        return self.vectors.cost(self.width)
 
     def start(self, left: Panel) -> Arrays:
         nearness, squares = map(np.concatenate, zip(*map(self._measure, self.vectors.steps(left)), strict=True))
         with np.errstate(over="ignore"):
             return {"nearness": nearness, "norm": np.sqrt(squares) * self.vectors.unit}
 
-    def _measure(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _measure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         squares, centre = _squares(rows), self.centre
         if self.vectors.nearness.product:
             rows, factors = self.vectors.weighted(rows, squares)

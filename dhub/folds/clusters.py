@@ -49,8 +49,8 @@ def far_clusters(metric: Metric, frame: Frame, left: Points, right: Points) -> t
         parts = (points.only(slice(start, start + _CHUNK)) for start in range(0, points.count, _CHUNK))
         return np.concatenate([_distances(metric, frame, part, chosen).argmin(axis=1) for part in parts])
 
-    mine = nearest(left)
-    return mine, mine if right is left else nearest(right)
+    of_left = nearest(left)
+    return of_left, of_left if right is left else nearest(right)
 
 
 def halves(clusters: range) -> Iterator[tuple[range, range]]:

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from dhub.folds.panel import TILE_VALUES, Meeting
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 from dhub.kernels import estimates as kernel
 from dhub.kernels.memory import aligned
 from dhub.kernels.pair import TILE_COLS
 from dhub.metrics.screens import Pairing, choices
 
-#: Lines whose length is a power of two would all compete for the same places in the cache.
+#: Rows whose length is a power of two would all compete for the same places in the cache.
 _PADDING = 8
-#: What a left row needs for its line of distances.
+#: What a left row needs for its row of distances.
 BYTES_PER_ROW = 8 * (TILE_COLS + _PADDING) + 32
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from dhub.arrays import Arrays
-from dhub.folds.base import Fold, Needs
+from dhub.arrays import Arrays, Rows
+from dhub.folds.base import Fold, FoldCost
 from dhub.folds.panel import Meeting, Panel
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 
 _CENTROID_VALUES = 2**15
 
@@ -30,8 +29,8 @@ class ListedDistances(Fold):
     width: int
 
     @property
-    def needs(self) -> Needs:
-        return Needs(kept=8 * self.width, left=72 * self.width, nanoseconds=0.01, distances=0)
+    def cost(self) -> FoldCost:
+        return FoldCost(kept=8 * self.width, left=72 * self.width, nanoseconds=0.01, distances=0)
 
     def start(self, left: Panel) -> Arrays:
         return {"distances": np.full(left.attached["partners"].shape, -np.inf)}
@@ -51,8 +50,8 @@ class CentroidGaps(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return Needs(fixed=128 * _CENTROID_VALUES, nanoseconds=0.01, distances=0)
+    def cost(self) -> FoldCost:
+        return FoldCost(fixed=128 * _CENTROID_VALUES, nanoseconds=0.01, distances=0)
 
     def start(self, left: Panel) -> Arrays:
         assert left.places is not None
@@ -68,7 +67,7 @@ class CentroidGaps(Fold):
         """The left panel holds all that is needed."""
 
 
-def _gaps(rows: Any, places: np.ndarray) -> np.ndarray:
+def _gaps(rows: Rows, places: np.ndarray) -> np.ndarray:
     check_stop()
     values = rows[places.reshape(-1)]
     if not isinstance(values, np.ndarray):
@@ -83,13 +82,13 @@ def _gaps(rows: Any, places: np.ndarray) -> np.ndarray:
 class AmongPartners(Fold):
     """For pairs of places in a row's list, the canonical "distances" of the two partners, or NaN if one is missing."""
 
-    #: Two lines of places.
+    #: Two rows of places.
     pairs: np.ndarray
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return Needs(kept=8 * self.pairs.shape[1], left=64 * self.pairs.shape[1], nanoseconds=0.01, distances=0)
+    def cost(self) -> FoldCost:
+        return FoldCost(kept=8 * self.pairs.shape[1], left=64 * self.pairs.shape[1], nanoseconds=0.01, distances=0)
 
     def start(self, left: Panel) -> Arrays:
         return {}

@@ -25,6 +25,11 @@ class Ranking:
     #: Whether the values are secondary distances, beside which the primary ones must be kept.
     secondary: bool = False
 
+    @property
+    def own_entries(self) -> int:
+        """How many of the corpus's rows are the query itself."""
+        return 1 if self.skip_self else 0
+
 
 def _empty(shape: tuple[int, ...], ranking: Ranking) -> dict[str, np.ndarray]:
     kinds = zip(FIELDS, (np.float64, np.float64, np.int32), strict=True)
@@ -72,7 +77,7 @@ class Lists:
         return bool(np.isinf(self.arrays["values"][rows, -1]).all())
 
     def entries(self) -> dict[str, np.ndarray]:
-        """The neighbours that were offered, without the limits that the lists began with, for `merge`."""
+        """The neighbours that were offered, without the thresholds that the lists began with, for `merge`."""
         found, counts = _empty((self.arrays["values"].size + 1,), self.ranking), np.empty(len(self.ids), np.int32)
         struct, out = self.struct(), _entries(found)
         kernel.collect(struct.array, 0, kernel.NOBODY, out.array, counts)

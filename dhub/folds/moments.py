@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.folds.base import Fold, Layout, Needs
+from dhub.folds.base import Fold, FoldCost, Layout
 from dhub.folds.panel import Meeting, Panel
 from dhub.kernels import blocks
 from dhub.kernels.listed import add_moments
@@ -23,8 +23,8 @@ class Moments(Fold):
     chords: bool = False
 
     @property
-    def needs(self) -> Needs:
-        return Needs(kept=24, left=160, right=32 * blocks.ROWS, nanoseconds=3)
+    def cost(self) -> FoldCost:
+        return FoldCost(kept=24, left=160, right=32 * blocks.ROWS, nanoseconds=3)
 
     def _values(self, distances: np.ndarray) -> np.ndarray:
         return np.sqrt(2 * distances) if self.chords else distances

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dhub.folds.clusters import far_clusters, halves
-from dhub.folds.guess import guessed_limits
+from dhub.folds.guess import guessed_thresholds
 from dhub.folds.lists import Lists
 from dhub.folds.panel import Panel
 from dhub.folds.sweep import Sweep, capacity_for
@@ -26,14 +26,14 @@ _FRAME_ROWS = 48
 _NARROW_BYTES = 32
 
 
-def bytes_per_row(planes: int) -> int:
+def bytes_per_row(metric_count: int) -> int:
     """What a panel's rows need while they are swept."""
-    return planes * 16 + 64
+    return metric_count * 16 + 64
 
 
-def waiting_bytes(k: int, planes: int) -> int:
+def waiting_bytes(k: int, metric_count: int) -> int:
     """What a row that collects neighbours needs beside."""
-    return planes * 8 * capacity_for(k)
+    return metric_count * 8 * capacity_for(k)
 
 
 def _is_narrow(panel: Panel) -> bool:
@@ -54,21 +54,23 @@ def fold_nearest(
     packs = not (left.points.sparse or left.points.lean or right.points.lean)
     on_grid = [at for at, metric in enumerate(metrics) if metric.quarters and packs]
     on_grid = on_grid if len(on_grid) >= _GRID_FROM else []
-    for planes in [on_grid] * bool(on_grid) + [[at] for at in range(len(metrics)) if at not in on_grid]:
-        theirs = None if right_lists is None else [right_lists[at] for at in planes]
-        fold = _Fold([metrics[at] for at in planes], frame, [left_lists[at] for at in planes], theirs, rescaling)
-        if planes is on_grid:
+    for together in ([on_grid] if on_grid else []) + [[at] for at in range(len(metrics)) if at not in on_grid]:
+        of_right = None if right_lists is None else [right_lists[at] for at in together]
+        fold = _PanelSearch(
+            [metrics[at] for at in together], frame, [left_lists[at] for at in together], of_right, rescaling
+        )
+        if together is on_grid:
             fold.by_turns(["grid"], left, right)
         else:
             fold.meet(left, right)
 
 
 @dataclass(frozen=True)
-class _Fold:
+class _PanelSearch:
     metrics: Sequence[Metric]
     frame: Frame
-    mine: Sequence[Lists]
-    theirs: Sequence[Lists] | None
+    of_left: Sequence[Lists]
+    of_right: Sequence[Lists] | None
     rescaling: Rescaling | None
 
     def meet(self, left: Panel, right: Panel) -> None:
@@ -91,15 +93,15 @@ class _Fold:
             if self._with_screen(screen, left, right, patient=screen == screens[-1]):
                 return
 
-    def _by_clusters(self, left: Panel, right: Panel, mine: np.ndarray, theirs: np.ndarray) -> None:
-        """Each cluster from an origin of its own. Then the limits are tight, and any screen rules out the rest."""
-        metric, clusters = self.metrics[0], range(max(mine.max(), theirs.max()) + 1)
+    def _by_clusters(self, left: Panel, right: Panel, of_left: np.ndarray, of_right: np.ndarray) -> None:
+        """Each cluster from an origin of its own. Then the thresholds are tight, and any screen rules out the rest."""
+        metric, clusters = self.metrics[0], range(max(of_left.max(), of_right.max()) + 1)
         meetings = [(clusters[at : at + 1],) * 2 for at in clusters] + list(halves(clusters))
         meetings += [(second, first) for first, second in halves(clusters) if left is not right]
         left.points.forget()
         right.points.forget()
         for first, second in meetings:
-            rows, columns = np.isin(mine, first), np.isin(theirs, second)
+            rows, columns = np.isin(of_left, first), np.isin(of_right, second)
             if not rows.any() or not columns.any():
                 continue
             some = left.only(rows)
@@ -117,14 +119,14 @@ class _Fold:
 
     def _with_screen(self, screen: str, left: Panel, right: Panel, *, patient: bool) -> bool:
         """Whether the screen pruned well enough to finish."""
-        pairing, guesses, lists = self._pairing(screen, left, right), None, self.mine[0]
+        pairing, guesses, lists = self._pairing(screen, left, right), None, self.of_left[0]
         repays = screen == "integer" or (screen == "l2" and _is_narrow(left)) or (right.reach and pairing.bounds_above)
         if repays and keeps_order(self.rescaling) and lists.are_unfilled(left.offset + left.groups.members):
-            guesses = guessed_limits(pairing, left, right, lists.ranking.k, self.rescaling)
-        sweep = Sweep(pairing, left, right, self.mine, self.theirs, self.rescaling, guesses)
+            guesses = guessed_thresholds(pairing, left, right, lists.ranking.k, self.rescaling)
+        sweep = Sweep(pairing, left, right, self.of_left, self.of_right, self.rescaling, guesses)
         if not sweep.run(patient=patient):
             return False
-        unproven = np.flatnonzero([] if guesses is None else ~(sweep.limits < guesses))
+        unproven = np.flatnonzero([] if guesses is None else ~(sweep.thresholds < guesses))
         del sweep
         # These rows are copied, so only a share of the panel at a time.
         step = max(left.points.count // 8, TILE_ROWS)
@@ -132,6 +134,8 @@ class _Fold:
             kept = np.zeros(left.points.count, bool)
             kept[unproven[start : start + step]] = True
             again = left.only(kept)
-            Sweep(self._pairing(screen, again, right), again, right, self.mine, None, self.rescaling).run(patient=True)
+            Sweep(self._pairing(screen, again, right), again, right, self.of_left, None, self.rescaling).run(
+                patient=True
+            )
             del again
         return True

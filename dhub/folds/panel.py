@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Groups, Points
@@ -29,9 +29,9 @@ class Panel:
     numbers: np.ndarray
     #: The first row's place in its block.
     offset: int
-    #: A reduction's statistics, a line per group.
+    #: A reduction's statistics, an entry per group.
     statistics: np.ndarray | None = None
-    #: The side's other values, a line per row.
+    #: The side's other values, an entry per row.
     attached: Mapping[str, np.ndarray] = field(default_factory=dict)
     #: The same rows in the pass's further spaces.
     images: Sequence[Any] = ()
@@ -42,7 +42,7 @@ class Panel:
 
     @property
     def within(self) -> slice:
-        """The panel's part of an array with a line per row of its block."""
+        """The panel's part of an array with an entry per row of its block."""
         return slice(self.offset, self.offset + len(self.numbers))
 
     def only(self, kept: np.ndarray) -> Panel:

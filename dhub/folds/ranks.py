@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.folds.base import Fold, Needs
+from dhub.folds.base import Fold, FoldCost
 from dhub.folds.panel import Meeting, Panel
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 from dhub.kernels import ranks as kernel
 from dhub.kernels import rivals
 from dhub.kernels.memory import Struct, aligned
@@ -43,9 +43,9 @@ class Sketches(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
+    def cost(self) -> FoldCost:
         sizes = {"kept": 4 * len(rank_grid(self.n)), "left": 16 * len(rank_grid(self.n, 2))}
-        return Needs("tight", **sizes, right=4 * _SORTED_ROWS + 4, nanoseconds=3)
+        return FoldCost("tight", **sizes, right=4 * _SORTED_ROWS + 4, nanoseconds=3)
 
     def start(self, left: Panel) -> dict[str, Any]:
         rows = len(left.numbers)
@@ -57,11 +57,11 @@ class Sketches(Fold):
         grid = rank_grid(seen, 1 if seen == self.n else 2)
         rows, tile = len(state["knots"]), aligned((TILE,), np.float32)
         knots, counts = np.empty((rows, len(grid)), np.float32), np.empty((rows, len(grid)), np.int32)
-        lines = np.empty((min(_SORTED_ROWS, rows), pairing.right.count), np.float32)
+        key_rows = np.empty((min(_SORTED_ROWS, rows), pairing.right.count), np.float32)
         spare, places = np.empty(pairing.right.count, np.uint32), np.empty((2, kernel.DIGITS), np.uint32)
         for row in range(0, rows, _SORTED_ROWS):
             check_stop()
-            part, keys = slice(row, row + _SORTED_ROWS), lines[: rows - row]
+            part, keys = slice(row, row + _SORTED_ROWS), key_rows[: rows - row]
             kernel.upper_keys(pairing.records, row, tile, keys)
             kernel.sort_rounded_up(keys.view(np.uint32), spare, places)
             kernel.merge_sorted(state["knots"][part], state["counts"][part], keys, grid, knots[part], counts[part])
@@ -98,8 +98,8 @@ class Candidates(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return Needs("tight", kept=4 * self.width + 8, left=32 * self.width + len(self.bounds) + 64, right=16)
+    def cost(self) -> FoldCost:
+        return FoldCost("tight", kept=4 * self.width + 8, left=32 * self.width + len(self.bounds) + 64, right=16)
 
     def start(self, left: Panel) -> Arrays:
         assert left.statistics is not None
@@ -111,10 +111,12 @@ class Candidates(Fold):
         return {"heaps": np.repeat((ceilings << kernel.LEVEL_SHIFT) + _NO_COLUMN, self.width)}
 
     def update(self, state: Arrays, meeting: Meeting) -> None:
-        pairing, mine, right = meeting.tight(rough=True), meeting.left.statistics, meeting.right
+        pairing, of_left, right = meeting.tight(rough=True), meeting.left.statistics, meeting.right
         tile, starts = aligned((TILE,), np.float32), np.arange(0, len(state["heaps"]) + 1, self.width)
         for start, stop, table in _knot_tables(right):
-            kernel.least_levels(pairing.records, start, stop, right.numbers, mine, table, starts, state["heaps"], tile)
+            kernel.least_levels(
+                pairing.records, start, stop, right.numbers, of_left, table, starts, state["heaps"], tile
+            )
 
     def finish(self, state: Arrays) -> Arrays:
         heaps = state["heaps"].reshape(-1, self.width)
@@ -140,14 +142,14 @@ class Rivals(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return Needs("tight", kept=20 * self.width + 16, left=96 * self.width + 64, right=16, nanoseconds=5)
+    def cost(self) -> FoldCost:
+        return FoldCost("tight", kept=20 * self.width + 16, left=96 * self.width + 64, right=16, nanoseconds=5)
 
     def start(self, left: Panel) -> Arrays:
         assert left.statistics is not None
         tops, shape = left.attached["ceilings"][:, 0].astype(np.int64) - 1, (len(left.numbers), self.width)
         heaps = {"radii": np.full(shape, np.inf), "entries": np.full(shape, rivals.NOBODY)}
-        rows = {"tops": tops, "limits": left.statistics[np.arange(len(tops)), tops], "spilled": np.zeros_like(tops)}
+        rows = {"tops": tops, "thresholds": left.statistics[np.arange(len(tops)), tops], "spilled": np.zeros_like(tops)}
         rows |= {"unions": left.attached["unions"][:, 0], "known": left.attached["known"]}
         return heaps | rows | {"free": np.full(len(tops), self.width)}
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dhub.arrays import Arrays, by_plane, under
-from dhub.folds.base import BlockFold, Layout, Needs
+from dhub.arrays import Arrays, numbered, under
+from dhub.folds.base import BlockFold, FoldCost, Layout
 from dhub.folds.panel import Meeting
-from dhub.folds.strips import strips
+from dhub.folds.slices import slices
 from dhub.kernels import ratios as kernel
 from dhub.kernels.memory import Struct, aligned
 from dhub.kernels.pair import PAIR, TILE, TILE_COLS
@@ -103,7 +103,7 @@ def fold_ratios(
     while True:
         fields = [_start(each, rows, columns, pages) for each in wanted]
         states = Struct(kernel.RATIOS, *fields)
-        for start, stop in strips(columns):
+        for start, stop in slices(columns):
             kernel.sweep(source.records, pairs, states.array, places.array, start, stop, buffer)
         if (used := int(states.array["pages_used"].max())) <= pages:
             break
@@ -149,17 +149,19 @@ class Ratios(BlockFold):
     trusts_symmetry = True
 
     @property
-    def needs(self) -> Needs:
+    def cost(self) -> FoldCost:
         count, accuracy = len(self.wanted), "canonical" if all(each.canonical for each in self.wanted) else "tight"
         kinds = [_DISTRIBUTION_BYTES.get(each.distribution or "", 0) for each in self.wanted]
         sizes = {"kept": 80 * count, "left": 48 * count + 16, "right": 96 * count + 16, "fixed": sum(kinds) + 2**20}
-        return Needs(accuracy, **sizes, nanoseconds=3 * count)  # type: ignore[arg-type]
+        return FoldCost(accuracy, **sizes, nanoseconds=3 * count)  # type: ignore[arg-type]
 
     def open(self, numbers: np.ndarray, earlier: Arrays | None) -> list[State]:
-        shapes = [{"row_sums": len(numbers), "column_sums": len(numbers) * each.columns} for each in self.wanted]
+        shapes = [
+            {"row_sums": len(numbers), "column_sums": len(numbers) if each.columns else 0} for each in self.wanted
+        ]
         return [{name: np.zeros((rows, 5)) for name, rows in each.items()} for each in shapes]
 
-    def meet(self, meeting: Meeting, mine: list[State], theirs: list[State] | None) -> None:
+    def meet(self, meeting: Meeting, left_state: list[State], right_state: list[State] | None) -> None:
         left, right = meeting.left, meeting.right
         screened = [not all(each.canonical for each in self.wanted), *(not each.canonical for each in self.wanted)]
         rough = all(each.rough for each in self.wanted)
@@ -170,19 +172,19 @@ class Ratios(BlockFold):
         triangle = self.layout == "symmetric"
         found = fold_ratios(source, images, self.wanted, left.numbers, int(right.numbers[0]), weights, triangle)
         for at, (state, wanted) in enumerate(zip(found, self.wanted, strict=True)):
-            mine[at]["row_sums"][left.within] += state["row_sums"]
-            if theirs and wanted.columns:
-                theirs[at]["column_sums"][right.within] += state["column_sums"]
-            mine[at] |= merge_totals(mine[at], state, wanted.q)
+            left_state[at]["row_sums"][left.within] += state["row_sums"]
+            if right_state and wanted.columns:
+                right_state[at]["column_sums"][right.within] += state["column_sums"]
+            left_state[at] |= merge_totals(left_state[at], state, wanted.q)
 
     def close(self, state: list[State]) -> Arrays:
-        return by_plane(state)
+        return numbered(state)
 
     def combine(self, numbers: np.ndarray, earlier: Arrays | None, partials: Iterator[Arrays]) -> Arrays:
         merged = [under(f"{at}/", earlier or {}) for at in range(len(self.wanted))]
         for arrays in partials:
-            for at, (mine, wanted) in enumerate(zip(merged, self.wanted, strict=True)):
+            for at, (left_state, wanted) in enumerate(zip(merged, self.wanted, strict=True)):
                 new = under(f"{at}/", arrays)
-                mine |= {name: mine.get(name, 0) + new[name] for name in ("row_sums", "column_sums")}
-                mine |= merge_totals(mine, new, wanted.q) if "counts" in new else {}
-        return by_plane(merged)
+                left_state |= {name: left_state.get(name, 0) + new[name] for name in ("row_sums", "column_sums")}
+                left_state |= merge_totals(left_state, new, wanted.q) if "counts" in new else {}
+        return numbered(merged)

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.folds.base import BlockFold, Fold, Needs
+from dhub.folds.base import BlockFold, Fold, FoldCost
 from dhub.folds.estimates import BYTES_PER_ROW, estimates
 from dhub.folds.panel import Meeting, Panel
 from dhub.kernels import exponentials as kernel
@@ -34,8 +34,8 @@ class Spread(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return Needs("tight", kept=16, left=BYTES_PER_ROW + 16, nanoseconds=3)
+    def cost(self) -> FoldCost:
+        return FoldCost("tight", kept=16, left=BYTES_PER_ROW + 16, nanoseconds=3)
 
     def start(self, left: Panel) -> Arrays:
         return {"sums": np.zeros((len(left.numbers), 2))}
@@ -88,10 +88,12 @@ class Exponentials(BlockFold):
     layout = "columns"
 
     @property
-    def needs(self) -> Needs:
-        planes, sides = len(self.rates), self.for_corpus + bool(self.for_bank)
-        each = 8 * (1 + kernel.DIGITS) * planes
-        return Needs("tight", each, left=BYTES_PER_ROW + each, right=each, nanoseconds=2 + 2 * planes * sides)
+    def cost(self) -> FoldCost:
+        temperature_count, sides = len(self.rates), 2 if self.for_corpus and self.for_bank else 1
+        each = 8 * (1 + kernel.DIGITS) * temperature_count
+        return FoldCost(
+            "tight", each, left=BYTES_PER_ROW + each, right=each, nanoseconds=2 + 2 * temperature_count * sides
+        )
 
     def open(self, numbers: np.ndarray, earlier: Arrays | None) -> _Sums:
         return _Sums(no_sums(len(numbers), len(self.rates)))
@@ -101,19 +103,19 @@ class Exponentials(BlockFold):
         weights[:, :rows] = 0 if logs is None else -logs.T
         return weights
 
-    def meet(self, meeting: Meeting, mine: _Sums, theirs: _Sums) -> None:
+    def meet(self, meeting: Meeting, left_state: _Sums, right_state: _Sums) -> None:
         bank, corpus, scratch = meeting.left, meeting.right, aligned((kernel.SCRATCH,), np.float64)
-        mine.lacking |= not self.for_bank or (self.for_bank == "next" and len(bank.numbers) < self.bank_rows)
-        theirs.is_corpus = True
+        left_state.lacking |= not self.for_bank or (self.for_bank == "next" and len(bank.numbers) < self.bank_rows)
+        right_state.is_corpus = True
         bank_weights, given = self._weights(bank.attached.get(LOGS), len(bank.numbers)), corpus.attached.get(LOGS)
         for columns, distances in estimates(meeting, self.tolerance, np.inf if self.self_join else None):
-            sums = theirs.values[corpus.within][columns.start : columns.stop]
+            sums = right_state.values[corpus.within][columns.start : columns.stop]
             if self.for_corpus:
                 kernel.add_columns(distances, self.pivot, self.rates, bank_weights, scratch, sums)
-            if not mine.lacking:
+            if not left_state.lacking:
                 logs = None if given is None else given[columns.start : columns.stop]
                 weights = self._weights(logarithms(sums) if self.for_bank == "next" else logs, len(columns))
-                kernel.add_rows(distances, self.pivot, self.rates, weights, scratch, mine.values[bank.within])
+                kernel.add_rows(distances, self.pivot, self.rates, weights, scratch, left_state.values[bank.within])
 
     def close(self, state: _Sums) -> Arrays:
         if state.is_corpus:

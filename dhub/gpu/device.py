@@ -1,82 +1,102 @@
-"""What the engine knows of cards. PyTorch and Triton are imported only when one is opened."""
+"""A GPU as a process's threads share it. All that differs between a GPU and the interpreter is here."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any
+import contextlib
+import queue
+import socket
+from collections.abc import Iterator
 
-from dhub.errors import DeviceError, DhubError
-from dhub.extras import require
-from dhub.metrics.frame import Frame
-from dhub.metrics.metric import Metric
-from dhub.rescalings.base import Rescaling
+import numpy as np
+import torch
 
-if TYPE_CHECKING:
-    from dhub.gpu.card import Card
+from dhub.errors import DeviceError
+from dhub.gpu.cache import DeviceCache
+from dhub.gpu.host import PIECE_BYTES
+from dhub.gpu.launch import INTERPRETED, LaunchError
 
-#: Within this factor of 1, neither a key nor a canonical sum leaves float64.
-_RANGE = 2.0**400
-_opening = threading.Lock()
-
-
-def obstacle(metrics: Sequence[Metric], frame: Frame, sparse: bool, rescaling: Rescaling | None) -> str | None:
-    """What keeps a search off the card, if anything does."""
-    if sparse:
-        return "sparse input"
-    if others := [metric.label for metric in metrics if metric.form not in ("l2", "cosine", "dot")]:
-        return others[0] if len(metrics) == 1 else "a sweep of norms"
-    if rescaling and rescaling.device_rule is None:
-        return rescaling.name
-    if frame.magnitude and not 1 / _RANGE < frame.magnitude < _RANGE and any(metric.degree for metric in metrics):
-        return f"values whose largest is {frame.magnitude:.0e}"
-    return None
+#: Threads that use a GPU at once, each on its own stream, so that some copy while others compute.
+LANES = 4
 
 
 def visible() -> list[str]:
-    """A name for each card that this process sees, which is the same in every process."""
-    for library in ("torch", "triton"):
+    """A name for each GPU that this process sees, which is the same in every process."""
+    if INTERPRETED:
+        return ["interpreter"]
+    if not (torch.version.cuda and torch.cuda.is_available()):
+        cause = "finds none. Check nvidia-smi and CUDA_VISIBLE_DEVICES there"
+        if not torch.version.cuda:
+            cause = "is built without CUDA. Install a build with it"
+        raise DeviceError(
+            f"--device cuda (device='cuda') needs an NVIDIA card, and PyTorch {torch.__version__} on "
+            f"{socket.gethostname()} {cause}, or use the CPU."
+        )
+    return [str(torch.cuda.get_device_properties(at).uuid) for at in range(torch.cuda.device_count())]
+
+
+class Device:
+    def __init__(self, index: int) -> None:
+        self.torch_device = torch.device("cpu") if INTERPRETED else torch.device("cuda", index)
+        self.name = "Triton's interpreter" if INTERPRETED else torch.cuda.get_device_name(index)
+        if not INTERPRETED and torch.cuda.get_device_capability(index) < (8, 0):
+            raise DeviceError(f"The {self.name} is too old: dhub needs compute capability 8.0 (Ampere) or later.")
+        self.cache = DeviceCache()
+        #: What PyTorch held on the GPU for the rest of the program when a job last began.
+        self._others_bytes = 0
+        self._lanes = queue.SimpleQueue[torch.cuda.Stream | None]()
+        for _ in range(LANES):
+            self._lanes.put(None if INTERPRETED else torch.cuda.Stream(index))
+
+    def free_bytes(self) -> int:
+        """Hand back what PyTorch keeps for later, and say what is free then."""
+        if INTERPRETED:
+            return 2**30
+        with torch.cuda.device(self.torch_device):
+            torch.cuda.empty_cache()
+            self._others_bytes = torch.cuda.memory_reserved()
+            return torch.cuda.mem_get_info()[0]
+
+    def make_room(self, size: int, memory: int) -> None:
+        """PyTorch keeps freed memory for the stream that took it, so each lane would come to hold a whole cache."""
+        if not INTERPRETED and torch.cuda.memory_reserved(self.torch_device) - self._others_bytes + size > memory:
+            torch.cuda.empty_cache()
+
+    @contextlib.contextmanager
+    def lane(self) -> Iterator[None]:
+        """Wait for a free stream, and make it and its GPU this thread's own."""
+        stream = self._lanes.get()
         try:
-            require(library, "gpu", "--device cuda (device='cuda')")
-        except OSError as error:  # it is there, but one of its shared libraries is not
-            raise DeviceError(f"{library} could not be loaded: {error}") from error
-    from dhub.gpu import card
+            with contextlib.ExitStack() as stack:
+                if stream is not None:
+                    stack.enter_context(torch.cuda.device(self.torch_device))
+                    stack.enter_context(torch.cuda.stream(stream))
+                yield
+        except torch.OutOfMemoryError as error:
+            raise DeviceError(
+                f"The {self.name} ran out of memory. Stop what else uses it, or lower the Dask setting "
+                "dhub.card-memory, and run again."
+            ) from error
+        except (torch.AcceleratorError, LaunchError) as error:
+            raise DeviceError(f"The {self.name} failed: {' '.join(str(error).split())[:300]}") from error
+        finally:
+            self._lanes.put(stream)
 
-    return card.visible()
+    def finish(self) -> None:
+        """Wait for this lane's work, so that other lanes may use what it made."""
+        if not INTERPRETED:
+            torch.cuda.current_stream().synchronize()
 
-
-@cache
-def _checked(index: int) -> Card:
-    visible()
-    from dhub.gpu.card import Card
-    from dhub.gpu.check import check
-
-    try:
-        check(card := Card(index))
-    except DhubError:
-        raise
-    except Exception as error:
-        # Such as a driver that is too old.
-        raise DeviceError(f"The card could not be started: {' '.join(str(error).split())[:500]}") from error
-    return card
-
-
-def opened(index: int) -> Card:
-    """A card of this process, which has passed the check."""
-    with _opening:
-        return _checked(index)
-
-
-def describe(index: int) -> tuple[str, str, int]:
-    """Which of the `visible` cards it is, its model and its free bytes."""
-    card = opened(index)
-    return visible()[index], card.name, card.free_bytes()
-
-
-def fold_nearest(index: int, memory: int, *arguments: Any) -> None:
-    """`folds.nearest.fold_nearest` on a card, of which all threads together hold at most `memory` bytes."""
-    card = opened(index)
-    from dhub.gpu.nearest import CardFold
-
-    CardFold(card, memory)(*arguments)
+    def upload(self, array: np.ndarray, order: np.ndarray | None = None) -> torch.Tensor:
+        """`array[order]` on the GPU. Each piece is gathered while the last one is on its way."""
+        order = np.arange(len(array)) if order is None else order
+        dtype, step = getattr(torch, array.dtype.name), max(PIECE_BYTES // array[:1].nbytes, 1)
+        copy = torch.empty((len(order), *array.shape[1:]), dtype=dtype, device=self.torch_device)
+        for start in range(0, len(order), step):
+            target = copy[start : start + step]
+            piece = torch.empty(target.shape, dtype=dtype, device="cpu", pin_memory=not INTERPRETED)
+            np.take(array, order[start : start + step], axis=0, out=piece.numpy(), mode="clip")
+            # PyTorch reuses a page-locked buffer only once its copy has ended, so a slow bus would pile them up.
+            if start:
+                self.finish()
+            target.copy_(piece, non_blocking=True)
+        return copy

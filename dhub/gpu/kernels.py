@@ -50,12 +50,12 @@ def pack(rows, factors, centre, halves, sums, count, width, depth, ROWS: tl.cons
 
 
 @triton.jit
-def _reach(mine, my_pitch, theirs, their_pitch, FORM: tl.constexpr):
+def _reach(queries, query_pitch, corpus, corpus_pitch, FORM: tl.constexpr):
     """The largest key that my row wants from theirs."""
-    reach = tl.load(mine + 2 * my_pitch)
+    reach = tl.load(queries + 2 * query_pitch)
     if FORM != CAP:
-        gain, spread = tl.load(mine + 3 * my_pitch), tl.load(theirs + 5 * their_pitch)
-        reach = tl.minimum(reach, tl.load(theirs + 4 * their_pitch) + gain * spread)
+        gain, spread = tl.load(queries + 3 * query_pitch), tl.load(corpus + 5 * corpus_pitch)
+        reach = tl.minimum(reach, tl.load(corpus + 4 * corpus_pitch) + gain * spread)
     return reach
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dhub.gpu import kernels
 
-#: With TRITON_INTERPRET=1, Triton runs the kernels on the CPU, slowly, and CPU tensors stand in for a card's.
+#: With TRITON_INTERPRET=1, Triton runs the kernels on the CPU, slowly, and CPU tensors stand in for a GPU's.
 INTERPRETED = not isinstance(kernels.screen, triton.JITFunction)
 #: Halves are padded to a multiple of this many features.
 DEPTH_STEP = 64
@@ -44,8 +44,8 @@ def _launch(kernel: Any, programs: int, *arguments: Any, **sizes: Any) -> None:
         raise LaunchError(f"Triton could not run a kernel: {error}") from error
 
 
-class Vectors(NamedTuple):
-    """Rows on the card, which stand for values × factors."""
+class Operand(NamedTuple):
+    """Rows on the GPU, which stand for values × factors."""
 
     values: Tensor
     factors: Tensor
@@ -56,7 +56,7 @@ def _sized(sizes: dict[str, int]) -> dict[str, int]:
     return {name: _FEWER_PROGRAMS.get(name, size) for name, size in sizes.items()}
 
 
-def pack(rows: Vectors) -> tuple[Tensor, Tensor]:
+def pack(rows: Operand) -> tuple[Tensor, Tensor]:
     """The halves and the sums that `kernels.pack` describes."""
     (count, width), sizes = rows.values.shape, _sized(PACK)
     depth = width + -width % DEPTH_STEP
@@ -72,7 +72,7 @@ def terms(lines: Tensor, precision: torch.dtype) -> Tensor:
 
 
 def screen(
-    left: Vectors, right: Vectors, sides: Sequence[Tensor], rows: range, columns: range, form: Any, triangle: bool
+    left: Operand, right: Operand, sides: Sequence[Tensor], rows: range, columns: range, form: Any, triangle: bool
 ) -> Tensor:
     """A line of 32-bit words for each of `rows`. A `triangle` leaves out the pairs whose column exceeds their row."""
     sizes = SCREEN[sides[0].dtype]
@@ -85,7 +85,7 @@ def screen(
     return bits
 
 
-def measure(left: Vectors, right: Vectors, rows: Tensor, columns: Tensor, product: bool) -> Tensor:
+def measure(left: Operand, right: Operand, rows: Tensor, columns: Tensor, product: bool) -> Tensor:
     sizes, keys = _sized(MEASURE), left.factors.new_empty(len(rows))
     tensors = left.values, right.values, left.factors, right.factors, rows, columns, keys
     programs = triton.cdiv(len(rows), sizes["PAIRS"])

@@ -1,4 +1,4 @@
-"""A panel on the card, and the bounds on its pairs' keys. docs/gpu.md derives them.
+"""A panel on the GPU, and the bounds on its pairs' keys. docs/gpu.md derives them.
 
 A key is |u − v|² for Euclidean and cosine, and −2 u·v for dot. u is a row times a power of two, or for cosine its
 direction.
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from dhub.gpu import launch
-from dhub.gpu.card import Card
+from dhub.gpu.device import Device
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Points
@@ -27,7 +27,7 @@ def sum_error(depth: int) -> float:
     return (depth + 16) * 2.0**-22
 
 
-class Keys:
+class DeviceKeys:
     """How a metric's keys follow from its distances."""
 
     def __init__(self, metric: Metric, frame: Frame) -> None:
@@ -40,18 +40,22 @@ class Keys:
         self.gain = self.scale if self.rooted else 2 * self.scale**2
 
 
-class Rows:
+class DeviceRows:
     """Some of a panel's rows, in a random `order`, so that the first few are a fair sample however they are sorted.
 
     Under each screen, a key is at least offset[i] + offset[j] − 2 × step[i] × step[j] × the product of its operands.
     """
 
-    def __init__(self, card: Card, keys: Keys, points: Points, part: range) -> None:
+    def __init__(self, device: Device, keys: DeviceKeys, points: Points, part: range) -> None:
         self.keys, self.count, self.width = keys, len(part), points.rows.shape[1]
         self.order = part.start + np.random.default_rng(self.count).permutation(self.count)
         factors = points.inverse_norms() if keys.cosine else np.full(points.count, keys.scale)
-        uploaded = card.upload(points.rows, self.order), card.upload(factors, self.order), card.upload(keys.centre)
-        self._stored = launch.Vectors(*uploaded)
+        uploaded = (
+            device.upload(points.rows, self.order),
+            device.upload(factors, self.order),
+            device.upload(keys.centre),
+        )
+        self._stored = launch.Operand(*uploaded)
         halves, sums = launch.pack(self._stored)
         steps, squares, lost_squares, along = sums.unbind(1)
         norms = (squares.sqrt() + lost_squares.sqrt()).square() * (1 + 2.0**-20)
@@ -76,14 +80,14 @@ class Rows:
             torch.float32: torch.stack([lowered(torch.float32) - coarseness, steps]),
             torch.float64: torch.stack([lowered(torch.float64), torch.ones_like(steps)]),
         }
-        card.finish()
+        device.finish()
 
     @staticmethod
     def bytes_each(points: Points) -> int:
         width = points.rows.shape[1]
         return width * points.rows.itemsize + 2 * (width + launch.DEPTH_STEP) + 64
 
-    def distances(self, i: Tensor, others: Rows, j: Tensor) -> tuple[Tensor, Tensor]:
+    def distances(self, i: Tensor, others: DeviceRows, j: Tensor) -> tuple[Tensor, Tensor]:
         """Bounds from below and above on the canonical distances of listed pairs."""
         keys = launch.measure(self._stored, others._stored, i, j, self.keys.product)
         if self.keys.cosine:

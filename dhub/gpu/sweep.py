@@ -1,4 +1,4 @@
-"""Screen all pairs of two panels on the card, and keep for each row the few that may enter its list."""
+"""Screen all pairs of two panels on the GPU, and keep for each row the few that may enter its list."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import torch
 
-from dhub.folds.strips import check_stop
+from dhub.folds.slices import check_stop
 from dhub.gpu import launch
-from dhub.gpu.seeker import Pairs, Seeker
+from dhub.gpu.top_k import DeviceTopK, Pairs
 
 #: A waiting pair with what sorting it takes, and a survivor with what unpacking and measuring it take.
 WAITING_BYTES, SURVIVOR_BYTES = 128, 640
@@ -21,18 +21,18 @@ _WASTE_SHARE, _WASTE_PER_PLACE = 1 / 32, 4
 _FASTEST_GROWTH = 64
 
 
-class Sweep:
+class DeviceSweep:
     """A part that meets itself is both sides."""
 
-    def __init__(self, left: Seeker, right: Seeker, batch: int) -> None:
+    def __init__(self, left: DeviceTopK, right: DeviceTopK, batch: int) -> None:
         self._left, self._right, self._batch = left, right, batch
-        self._sides = [(left, right)] if left is right else [(left, right), (right, left)]
-        self._places = sum(side.places for side, _ in self._sides)
+        self._directions = [(left, right)] if left is right else [(left, right), (right, left)]
+        self._places = sum(top_k.places for top_k, _ in self._directions)
         self._screens = list(launch.SCREEN)
         self._terms: list[torch.Tensor] = []
 
     def run(self) -> None:
-        """Stage by stage, all rows meet a longer prefix of the other side, and their limits fall."""
+        """Stage by stage, all rows meet a longer prefix of the other side, and their thresholds fall."""
         m, n = self._left.rows.count, self._right.rows.count
         mirrored = self._right.wanted and self._right is not self._left
         # Columns that start at a multiple of 32 let the screen load their terms as vectors.
@@ -49,14 +49,14 @@ class Sweep:
         self._narrow()
 
     def _stage(self, rectangles: list[tuple[range, range]]) -> int:
-        """Returns how many of its pairs were within a row's limit."""
+        """Returns how many of its pairs were within a row's threshold."""
         pairs = passed = taken = 0
         for rows, columns in (piece for rectangle in rectangles for piece in self._pieces(*rectangle)):
             check_stop()
             for i, j in self._survivors(self._screen(rows, columns)):
                 check_stop()
                 passed, taken = passed + len(i), taken + self._consider(i + rows.start, j + columns.start)
-                if any(side.waiting > MOST_WAITING * side.places for side, _ in self._sides):
+                if any(top_k.waiting > MOST_WAITING * top_k.places for top_k, _ in self._directions):
                     self._narrow()
             pairs += len(rows) * len(columns)
             if self._screens[1:] and passed - taken > _WASTE_SHARE * pairs + _WASTE_PER_PLACE * self._places:
@@ -65,7 +65,7 @@ class Sweep:
 
     def _screen(self, rows: range, columns: range) -> torch.Tensor:
         left, right, precision = self._left, self._right, self._screens[0]
-        terms = self._terms = self._terms or [side.terms(precision) for side, _ in self._sides]
+        terms = self._terms = self._terms or [top_k.terms(precision) for top_k, _ in self._directions]
         operands = left.rows.operands[precision], right.rows.operands[precision]
         return launch.screen(*operands, (terms[0], terms[-1]), rows, columns, left.form, left is right)
 
@@ -97,8 +97,8 @@ class Sweep:
 
     def _narrow(self) -> None:
         self._terms = []
-        for seeker, others in self._sides:
-            seeker.narrow()
-            # No bound parts ties, so the CPU must take them before they fill the card.
-            while seeker.is_crowded:
-                seeker.side.decide(seeker.release(others), others.side)
+        for top_k, others in self._directions:
+            top_k.narrow()
+            # No bound parts ties, so the CPU must take them before they fill the GPU.
+            while top_k.is_crowded:
+                top_k.host.decide(top_k.release(others), others.host)

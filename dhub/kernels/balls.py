@@ -14,6 +14,8 @@ import numpy as np
 from dhub.kernels.compiler import helper, kernel
 from dhub.kernels.memory import (
     MASK_BITS,
+    Pointer,
+    Record,
     bits_of,
     call,
     count_bits,
@@ -67,17 +69,17 @@ def set_margins(pairs: np.ndarray, centres: np.ndarray, radii: np.ndarray, margi
 
 
 @helper
-def _least(line: Any, width: int) -> Any:
+def _least(tile_row: Pointer, width: int) -> Any:
     # Non-negative floats order as their bits do, and an integer minimum vectorises.
     least = np.int32(2**31 - 1)
     for j in range(width):
-        least = min(least, np.float32(line[j]).view(np.int32))
+        least = min(least, np.float32(tile_row[j]).view(np.int32))
     return np.int32(max(least, np.int32(0))).view(np.float32)
 
 
 @helper
-def _measure(pair: Any, measure: int, i: int, column: int, doubtful: Any, scratch: int) -> None:
-    """Put the values that the callback `measure` gives for the `doubtful` witnesses at their places in two lines."""
+def _measure(pair: Record, measure: int, i: int, column: int, doubtful: Any, scratch: int) -> None:
+    """Put the values that the callback `measure` gives for the `doubtful` witnesses at their places in two row."""
     lines, picks, out = doubles(scratch), ints(scratch + 16 * TILE_COLS), doubles(scratch + 20 * TILE_COLS)
     count = 0
     for half in range(2):
@@ -91,7 +93,7 @@ def _measure(pair: Any, measure: int, i: int, column: int, doubtful: Any, scratc
 
 
 @helper
-def _decide(balls: Any, count: int, number: int, exact: bool, lines: Any) -> tuple[int, int]:
+def _decide(balls: Record, count: int, number: int, exact: bool, lines: Any) -> tuple[int, int]:
     """Take the doubts that lie outside out of the masks, and give those that the bounds in `lines` leave.
 
     `number` is that of the strip's first witness.
@@ -113,16 +115,16 @@ def _decide(balls: Any, count: int, number: int, exact: bool, lines: Any) -> tup
 
 
 @helper
-def _fill_masks(pair: Any, balls: Any, i: int, column: int, first: int, lowers: Any, scratch: int) -> None:
+def _fill_masks(pair: Record, balls: Record, i: int, column: int, first: int, lowers: Any, scratch: int) -> None:
     width, masks, margins = min(TILE_COLS, pair.right.count - column), longs(balls.masks), floats(balls.margins)
     start, stop, least = longs(balls.starts)[i], longs(balls.starts)[i + 1], _least(lowers, width)
-    uppers, theirs, mine = floats(scratch), shift(floats(pair.right.error), column), floats(pair.left.error)[i]
+    uppers, of_right, of_left = floats(scratch), shift(floats(pair.right.error), column), floats(pair.left.error)[i]
     for j in range(TILE_COLS if start < stop and least <= margins[2 * start] else 0):
-        uppers[j] = lowers[j] + theirs[j]
+        uppers[j] = lowers[j] + of_right[j]
     ball, count, doubts, low, high = start, 0, longs(balls.doubts), 0, 0
     present = first_bits(width), first_bits(width - MASK_BITS)
     while ball < stop and least <= margins[2 * ball]:
-        outer, inner = margins[2 * ball], margins[2 * ball + 1] - mine
+        outer, inner = margins[2 * ball], margins[2 * ball + 1] - of_left
         masks[2 * ball] = maybe = under(lowers, outer) & present[0]
         doubt = maybe & ~under(uppers, inner)
         doubts[2 * count], doubts[2 * count + 1] = 2 * ball, doubt

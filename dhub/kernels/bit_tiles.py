@@ -29,14 +29,14 @@ def _count_unequal(totals: list[Vec], x: Vec, y: Vec, p: Vec, one: Vec) -> list[
 
 def _share(total: Vec, terms: Terms) -> Vec:
     """OFFSET is 1 / the number of features."""
-    return (total.convert("sitofp", F32) * terms.left(OFFSET)).times_plus(terms.shrink, terms.floor)
+    return (total.convert("sitofp", F32) * terms.left(OFFSET)).times_plus(terms.shrink, terms.absolute_error)
 
 
 def _share_of_union(total: Vec, terms: Terms) -> Vec:
     """OFFSET is a row's number of ones. Those of both rows and the differing bits make twice the union."""
     differing = total.convert("sitofp", F32)
     unions = (differing + terms.left(OFFSET) + terms.right(OFFSET)).max(1)
-    return (differing + differing).op("fdiv", unions).times_plus(terms.shrink, terms.floor)
+    return (differing + differing).op("fdiv", unions).times_plus(terms.shrink, terms.absolute_error)
 
 
 @cache

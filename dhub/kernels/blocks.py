@@ -6,17 +6,19 @@ Each group of eight columns is converted and transposed once for many rows, and 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from dhub.kernels import forms
 from dhub.kernels.canonical import UNDERFLOW
-from dhub.kernels.compiler import callback, intrinsic, kernel
-from dhub.kernels.memory import aligned, call, doubles, ints, pointer_to, shift
+from dhub.kernels.compiler import BaseContext, Intrinsic, Signature, TypingContext, callback, intrinsic, kernel
+from dhub.kernels.memory import Pointer, Record, aligned, call, doubles, ints, pointer_to, shift
 from dhub.kernels.pair import BATCH, PAIR
 from dhub.kernels.vectors import F64, I64, Memory, Vec, accumulate, constant, splat
 
@@ -31,18 +33,22 @@ _SIGNATURE = types.void(numba.from_dtype(PAIR), types.int64, types.int64, types.
 
 def _sums(form: str) -> Any:
     @intrinsic
-    def sums(typing: Any, rows: Any, columns: Any, width: Any, one: Any) -> Any:
+    def sums(
+        typing: TypingContext, rows: types.Type, columns: types.Type, width: types.Type, one: types.Type
+    ) -> Intrinsic:
         """Rows are [feature][_SHARED], and columns [feature][BATCH]."""
         result = types.UniTuple(types.float64, _SHARED * BATCH)
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            mine, theirs = Memory(builder, args[0], F64), Memory(builder, args[1], F64)
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
+            of_left, of_right = Memory(builder, args[0], F64), Memory(builder, args[1], F64)
             minus_one = splat(builder, builder.fneg(args[3]), BATCH)
 
             def add(at: Any, totals: list[Vec]) -> list[Vec]:
-                y, updated = (theirs + builder.mul(at, I64(BATCH))).load(BATCH), []
+                y, updated = (of_right + builder.mul(at, I64(BATCH))).load(BATCH), []
                 for row, total in enumerate(totals):
-                    x = (mine + builder.mul(at, I64(_SHARED)) + row).splat(BATCH)
+                    x = (of_left + builder.mul(at, I64(_SHARED)) + row).splat(BATCH)
                     # Times a run-time −1 is exact, and moves half of the subtractions to the idler multipliers.
                     gap = y.times_plus(minus_one, x) if row % 2 else x - y
                     updated.append(total + (gap * gap if form == "l2" else x * y))
@@ -62,7 +68,7 @@ def dense(form: str, itemsize: int) -> int:
     is_norm, cosine = form == "l2", forms.FORMS["cosine"].finish
     assert cosine
 
-    def block(pair: Any, start: int, stop: int, scratch: int, out: Any) -> None:
+    def block(pair: Record, start: int, stop: int, scratch: int, out: Pointer) -> None:
         a, b, width = pair.left, pair.right, pair.width
         rows, columns = doubles(scratch), doubles(scratch + 8 * ROWS * width)
         for i in range(stop - start):

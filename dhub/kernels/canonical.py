@@ -6,16 +6,18 @@ Order within a pair is fixed, so the dense kernel puts eight pairs side by side 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from dhub.kernels.compiler import callback, helper, intrinsic, kernel
+from dhub.kernels.compiler import BaseContext, Intrinsic, Signature, TypingContext, callback, helper, intrinsic, kernel
 from dhub.kernels.forms import FORMS, Form, scalar_step
-from dhub.kernels.memory import doubles, ints, longs, pointer_to, prefetch, shift
+from dhub.kernels.memory import Pointer, Record, doubles, ints, longs, pointer_to, prefetch, shift
 from dhub.kernels.pair import BATCH, EXACT_SIGNATURE
 from dhub.kernels.vectors import F32, F64, I32, I64, Memory, Vec, accumulate, assemble, constant
 
@@ -40,15 +42,27 @@ def _batch_sums(form: Form, element: Any) -> Any:
     """Writes eight totals to `out`, and after them eight counts of blanks."""
 
     @intrinsic
-    def sums(typing: Any, row: Any, rows: Any, picks: Any, count: Any, width: Any, p: Any, means: Any, out: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            mine, theirs = Memory(builder, args[0], element), Memory(builder, args[1], element)
+    def sums(
+        typing: TypingContext,
+        row: types.Type,
+        rows: types.Type,
+        picks: types.Type,
+        count: types.Type,
+        width: types.Type,
+        p: types.Type,
+        means: types.Type,
+        out: types.Type,
+    ) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
+            of_left, of_right = Memory(builder, args[0], element), Memory(builder, args[1], element)
             count, width, p = args[3:6]
             chosen = []
             for lane in map(I64, range(2 * BATCH)):
                 lane = builder.select(builder.icmp_signed("<", lane, count), lane, I64(0))
                 chosen.append(builder.sext((Memory(builder, args[2], I32) + lane).scalar(), I64))
-            places = [theirs + builder.mul(pick, width) for pick in chosen]
+            places = [of_right + builder.mul(pick, width) for pick in chosen]
             others, upcoming, zeros = places[:BATCH], places[BATCH:], constant(builder, F64, BATCH, 0)
             own_mean = other_means = zeros
             if form.centred:
@@ -68,12 +82,12 @@ def _batch_sums(form: Form, element: Any) -> Any:
                 for row in upcoming:  # rows are scattered, so waiting for them is most of the cost
                     (row + at).prefetch()
                 for offset, column in enumerate(_transpose([(other + at).load(8) for other in others])):
-                    totals = add(totals, (mine + at + offset).splat(BATCH).convert("fpext", F64), column)
+                    totals = add(totals, (of_left + at + offset).splat(BATCH).convert("fpext", F64), column)
                 return totals
 
             def add_one(at: Any, totals: list[Vec]) -> list[Vec]:
                 column = assemble(builder, [(other + at).scalar() for other in others])
-                return add(totals, (mine + at).splat(BATCH).convert("fpext", F64), column)
+                return add(totals, (of_left + at).splat(BATCH).convert("fpext", F64), column)
 
             whole = builder.and_(width, I64(-8))
             totals = accumulate([zeros, zeros], I64(0), whole, 8, add_eight)
@@ -87,8 +101,8 @@ def _batch_sums(form: Form, element: Any) -> Any:
 
 
 @intrinsic
-def _room_for_sums(typing: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _room_for_sums(typing: TypingContext) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
         return cgutils.alloca_once(builder, F64, 2 * BATCH)
 
     return types.CPointer(types.float64)(), emit
@@ -109,7 +123,7 @@ def _finisher(form: Form, walk: Any) -> Any:
         return form.finish
     largest, rescaled = walk(scalar_step("max")), walk(scalar_step("power"))
 
-    def of_norm(total: float, blanks: float, pair: Any, a: Any, i: int, b: Any, j: int) -> float:
+    def of_norm(total: float, blanks: float, pair: Record, a: Record, i: int, b: Record, j: int) -> float:
         if UNDERFLOW <= total < np.inf:
             return _root(total, pair.p)
         gap = largest(pair, a, i, b, j, np.inf)[0]
@@ -124,7 +138,7 @@ def dense(form: str, itemsize: int) -> int:
     sums = _batch_sums(FORMS[form], F32 if itemsize == 4 else F64)
 
     def walk(step: Any) -> Any:
-        def fold(pair: Any, a: Any, i: int, b: Any, j: int, unit: float) -> tuple[float, float]:
+        def fold(pair: Record, a: Record, i: int, b: Record, j: int, unit: float) -> tuple[float, float]:
             x, y, total = shift(values(a.rows), i * pair.width), shift(values(b.rows), j * pair.width), 0.0
             for at in range(pair.width):
                 gap = np.float64(x[at]) - np.float64(y[at])
@@ -135,7 +149,7 @@ def dense(form: str, itemsize: int) -> int:
 
     finish = _finisher(FORMS[form], walk)
 
-    def exact(pair: Any, a: Any, i: int, b: Any, picks: Any, count: int, out: Any) -> None:
+    def exact(pair: Record, a: Record, i: int, b: Record, picks: Pointer, count: int, out: Pointer) -> None:
         row = shift(values(a.rows), i * pair.width)
         for offset in range(0, min(pair.width * itemsize, PREFETCH_BYTES), 64):
             prefetch(a.rows + i * pair.width * itemsize + offset)
@@ -156,7 +170,7 @@ def sparse(form: str) -> int:
     counts_blanks, centred = FORMS[form].counts_blanks, FORMS[form].centred
 
     def walk(step: Any) -> Any:
-        def fold(pair: Any, a: Any, i: int, b: Any, j: int, unit: float) -> tuple[float, float]:
+        def fold(pair: Record, a: Record, i: int, b: Record, j: int, unit: float) -> tuple[float, float]:
             s, s_end = longs(a.starts)[i], longs(a.starts)[i + 1]
             t, t_end = longs(b.starts)[j], longs(b.starts)[j + 1]
             total, blanks = 0.0, np.float64(pair.width if counts_blanks else 0)
@@ -179,7 +193,7 @@ def sparse(form: str) -> int:
 
     merged, finish = walk(scalar_step(form)), _finisher(FORMS[form], walk)
 
-    def exact(pair: Any, a: Any, i: int, b: Any, picks: Any, count: int, out: Any) -> None:
+    def exact(pair: Record, a: Record, i: int, b: Record, picks: Pointer, count: int, out: Pointer) -> None:
         for at in range(count):
             j = np.int64(picks[at])
             total, blanks = merged(pair, a, i, b, j, np.inf)
@@ -189,14 +203,14 @@ def sparse(form: str) -> int:
 
 
 @cache
-def given() -> int:
+def precomputed() -> int:
     """A look-up in a block of distances that the left side holds."""
 
-    def exact(pair: Any, a: Any, i: int, b: Any, picks: Any, count: int, out: Any) -> None:
+    def exact(pair: Record, a: Record, i: int, b: Record, picks: Pointer, count: int, out: Pointer) -> None:
         for at in range(count):
             out[at] = doubles(a.rows)[i * b.count + picks[at]]
 
-    return callback(EXACT_SIGNATURE, "given", exact)
+    return callback(EXACT_SIGNATURE, "precomputed", exact)
 
 
 @kernel
@@ -212,11 +226,11 @@ def sum_squares(values: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None
 def centre_rows(values: np.ndarray, starts: np.ndarray, width: int, means: np.ndarray, squares: np.ndarray) -> None:
     """Each row's mean, which for a constant row is its value, and its sum with itself as correlation has it."""
     for row in range(len(means)):
-        line, total, equal = values[starts[row] : starts[row + 1]], 0.0, 0
-        for value in line:
-            total, equal = total + np.float64(value), equal + (value == line[0])
-        mean, total, blanks = np.float64(line[0]) if equal == width else total / width, 0.0, width
-        for value in line:
+        tile_row, total, equal = values[starts[row] : starts[row + 1]], 0.0, 0
+        for value in tile_row:
+            total, equal = total + np.float64(value), equal + (value == tile_row[0])
+        mean, total, blanks = np.float64(tile_row[0]) if equal == width else total / width, 0.0, width
+        for value in tile_row:
             if value != 0:
                 total, blanks = total + (value - mean) * (value - mean), blanks - 1
         means[row], squares[row] = mean, total + blanks * (mean * mean)

@@ -7,7 +7,7 @@ gets blanket fast-math, which would change canonical distances.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 
@@ -24,6 +24,12 @@ def cpu_has(feature: str) -> bool:
 #: float32 values in a vector register.
 LANES = 16 if cpu_has("avx512f") else 8 if cpu_has("avx") else 4
 REGISTERS = 32 if cpu_has("avx512f") or cpu_has("neon") else 16
+
+# What numba hands to an intrinsic and its code generator. An intrinsic gives a signature and that generator.
+TypingContext: TypeAlias = "numba.core.typing.Context"
+BaseContext: TypeAlias = "numba.core.base.BaseContext"
+Signature: TypeAlias = "numba.core.typing.Signature"
+Intrinsic: TypeAlias = tuple[Signature, Callable[..., object]]
 
 #: Untyped, because callers leave out an intrinsic's first parameter.
 intrinsic: Any = numba.extending.intrinsic

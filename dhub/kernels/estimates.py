@@ -7,21 +7,25 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.memory import call, doubles, floats, ints, shift
+from dhub.kernels.memory import Pointer, Record, call, doubles, floats, ints, shift
 from dhub.kernels.pair import SLACK, TILE, TILE_COLS, TILE_ROWS, take_roots, unit_of
 
-#: The float32 values that `estimate` works in: two tiles, and a line each of columns and canonical distances.
+#: The float32 values that `estimate` works in: two tiles, and a row each of columns and canonical distances.
 BUFFER = 2 * TILE + 4 * TILE_COLS
 
 
 @helper
-def _bounds(pair: Any, row: int, column: int, lower: Any, upper: Any) -> None:
+def _bounds(pair: Record, row: int, column: int, lower: Pointer, upper: Pointer) -> None:
     call(pair.tile, (pair, row, column, lower))
-    growth, theirs = np.float32(pair.growth - 1), shift(floats(pair.right.error), column)
+    growth, of_right = np.float32(pair.growth - 1), shift(floats(pair.right.error), column)
     for i in range(TILE_ROWS):
-        mine, lows, highs = floats(pair.left.error)[row + i], shift(lower, i * TILE_COLS), shift(upper, i * TILE_COLS)
+        of_left, lows, highs = (
+            floats(pair.left.error)[row + i],
+            shift(lower, i * TILE_COLS),
+            shift(upper, i * TILE_COLS),
+        )
         for j in range(TILE_COLS):
-            highs[j] = lows[j] + (abs(lows[j]) * growth + (mine + theirs[j]))
+            highs[j] = lows[j] + (abs(lows[j]) * growth + (of_left + of_right[j]))
     take_roots(pair, lower, TILE)
     take_roots(pair, upper, TILE)
 
@@ -44,10 +48,10 @@ def estimate(pairs: np.ndarray, start: int, stop: int, tolerance: float, buffer:
             _bounds(pair, row, column, lower, upper)
             for i in range(min(TILE_ROWS, pair.left.count - row)):
                 lows, highs = shift(lower, i * TILE_COLS), shift(upper, i * TILE_COLS)
-                line = shift(doubles(np.int64(out.ctypes.data)), (row + i) * out.shape[1] + column - start)
+                tile_row = shift(doubles(np.int64(out.ctypes.data)), (row + i) * out.shape[1] + column - start)
                 close = True
                 for j in range(count):
-                    line[j] = np.float64(lows[j] + highs[j]) * half
+                    tile_row[j] = np.float64(lows[j] + highs[j]) * half
                     close &= _is_close(lows[j], highs[j], widest)
                 if close:
                     continue
@@ -57,4 +61,4 @@ def estimate(pairs: np.ndarray, start: int, stop: int, tolerance: float, buffer:
                     doubtful += not _is_close(lows[j], highs[j], widest)
                 call(pair.exact, (pair, pair.left, row + i, pair.right, picks, np.int64(doubtful), exact))
                 for at in range(doubtful):
-                    line[picks[at] - column] = exact[at]
+                    tile_row[picks[at] - column] = exact[at]

@@ -8,13 +8,14 @@ same digits whatever else has been added.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
-from dhub.kernels.compiler import LANES, helper, intrinsic, kernel
+from dhub.kernels.compiler import LANES, BaseContext, Intrinsic, Signature, TypingContext, helper, intrinsic, kernel
 from dhub.kernels.memory import doubles, ints
 from dhub.kernels.vectors import F32, F64, I32, I64, Memory, Vec, accumulate, constant, splat
 
@@ -32,7 +33,7 @@ _UNDER_TWO = 2 - 2.0**-23
 
 def _digits(exponent: Vec, base: Vec) -> Iterator[Vec]:
     """Of 2 ** (exponent − base). They are void from DIGIT_BITS on."""
-    whole = exponent.math("floor")
+    whole = exponent.math("absolute_error")
     fraction = (exponent - whole).convert("fptrunc", F32)
     *lower, top = _POWER.coef.astype(float).tolist()
     mantissa = fraction.like(top)
@@ -49,8 +50,17 @@ def _lane_sums(down: bool) -> Any:
     """Sums `count` terms into the lanes of the scratch: `down` as many columns, or along one row."""
 
     @intrinsic
-    def lane_sums(typing: Any, places: Any, pitch: Any, count: Any, pivot: Any, rate: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lane_sums(
+        typing: TypingContext,
+        places: types.Type,
+        pitch: types.Type,
+        count: types.Type,
+        pivot: types.Type,
+        rate: types.Type,
+    ) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
             distances, weights, scratch = (Memory(builder, builder.extract_value(args[0], i), F64) for i in range(3))
             base, pivot, rate = scratch.load(LANES), splat(builder, args[3], LANES), splat(builder, args[4], LANES)
             least = base - 64

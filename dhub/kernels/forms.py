@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from dhub.kernels.compiler import helper, intrinsic
-from dhub.kernels.memory import doubles
+from dhub.kernels.compiler import BaseContext, Intrinsic, Signature, TypingContext, helper, intrinsic
+from dhub.kernels.memory import Record, doubles
 from dhub.kernels.vectors import F64, I64, Vec, splat
 
 
@@ -61,17 +62,17 @@ def _add_if_one_is_zero(total: Vec, x: Vec, y: Vec, p: Any) -> Vec:
 
 
 @helper
-def _as_is(total: float, blanks: float, pair: Any, a: Any, i: int, b: Any, j: int) -> float:
+def _as_is(total: float, blanks: float, pair: Record, a: Record, i: int, b: Record, j: int) -> float:
     return total
 
 
 @helper
-def _negated(total: float, blanks: float, pair: Any, a: Any, i: int, b: Any, j: int) -> float:
+def _negated(total: float, blanks: float, pair: Record, a: Record, i: int, b: Record, j: int) -> float:
     return 0.0 - total if abs(total) < np.inf else -np.inf
 
 
 @helper
-def _cosine(total: float, blanks: float, pair: Any, a: Any, i: int, b: Any, j: int) -> float:
+def _cosine(total: float, blanks: float, pair: Record, a: Record, i: int, b: Record, j: int) -> float:
     if blanks:
         total += blanks * (doubles(a.means)[i] * doubles(b.means)[j])
     squares = doubles(a.squares)[i] * doubles(b.squares)[j]
@@ -79,7 +80,7 @@ def _cosine(total: float, blanks: float, pair: Any, a: Any, i: int, b: Any, j: i
 
 
 @helper
-def _share(total: float, blanks: float, pair: Any, a: Any, i: int, b: Any, j: int) -> float:
+def _share(total: float, blanks: float, pair: Record, a: Record, i: int, b: Record, j: int) -> float:
     return total / (pair.width - blanks) if total else 0.0
 
 
@@ -102,8 +103,10 @@ def scalar_step(form: str) -> Any:
     """`step(total, x, y, p)`: the running sum after one more feature."""
 
     @intrinsic
-    def step(typing: Any, total: Any, x: Any, y: Any, p: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def step(typing: TypingContext, total: types.Type, x: types.Type, y: types.Type, p: types.Type) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
             total, x, y = (splat(builder, value, 1) for value in args[:3])
             return FORMS[form].add(total, x, y, args[3]).lane(0)
 

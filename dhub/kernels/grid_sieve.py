@@ -7,16 +7,28 @@ The nodes suit normal gaps. Other data only gets looser bounds.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from dhub.kernels import tiles
-from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has, helper, intrinsic
-from dhub.kernels.memory import call, pointer_to, shift
+from dhub.kernels.compiler import (
+    LANES,
+    REGISTERS,
+    BaseContext,
+    Intrinsic,
+    Signature,
+    TypingContext,
+    callback,
+    cpu_has,
+    helper,
+    intrinsic,
+)
+from dhub.kernels.memory import Pointer, Record, call, pointer_to, shift
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_SIGNATURE
 from dhub.kernels.sieve import REFINE_SIGNATURE
 from dhub.kernels.vectors import F32, F64, Memory, Vec, splat
@@ -59,28 +71,28 @@ def _add_six(totals: list[Vec], x: Vec, y: Vec, p: Vec, one: Vec) -> list[Vec]:
 def sums(itemsize: int) -> int:
     """The tile of the six sums, from the operands of the `grid` screen."""
     element, rows = F32 if itemsize == 4 else F64, 4 if REGISTERS > 16 else 1
-    return tiles.dense(tiles.Recipe(element, rows, 1, _add_six, lambda total, _: total, planes=6))
+    return tiles.dense(tiles.Recipe(element, rows, 1, _add_six, lambda total, _: total, metric_count=6))
 
 
 @intrinsic
-def _widen(typing: Any, place: Any, width: Any) -> Any:
+def _widen(typing: TypingContext, place: types.Type, width: types.Type) -> Intrinsic:
     """Replace one vector of the six sums by the sixteen bounds."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        planes, width = Memory(builder, args[0], F32), splat(builder, args[1], LANES)
-        totals = [width, *((planes + at * TILE).load(LANES) for at in range(6))]
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
+        metric_count, width = Memory(builder, args[0], F32), splat(builder, args[1], LANES)
+        totals = [width, *((metric_count + at * TILE).load(LANES) for at in range(6))]
         square = totals[4].op("fdiv", width)
         step, usable = square.sqrt().sqrt().sqrt(), square.compare(">", _LEAST_SQUARE)
         scales, inverses = [step.like(1), step], [step.like(1), step.like(1).op("fdiv", step)]
-        for at in range(2, tiles.GRID_PLANES + 1):
+        for at in range(2, tiles.GRID_NORMS + 1):
             for powers in (scales, inverses):
                 powers.append(powers[at // 2] * powers[at - at // 2])
         relative = [total * inverses[int(4 * power)] for total, power in zip(totals, _POWERS, strict=True)]
-        for quarters in range(1, tiles.GRID_PLANES + 1):
+        for quarters in range(1, tiles.GRID_NORMS + 1):
             bound = step.like(0)
             for total, factor in zip(relative, minorant(quarters / 4).tolist(), strict=True):
                 bound = total.times_plus(factor, bound) if factor else bound
-            (planes + (quarters - 1) * TILE).store(usable.choose(bound * scales[quarters], 0))
+            (metric_count + (quarters - 1) * TILE).store(usable.choose(bound * scales[quarters], 0))
         return context.get_dummy_value()
 
     return types.void(place, types.float32), emit
@@ -90,7 +102,7 @@ def _widen(typing: Any, place: Any, width: Any) -> Any:
 def bounds() -> int:
     """The sieve's tile. Its pair's `exact` is the address of `sums`."""
 
-    def tile(pair: Any, row: int, column: int, out: Any) -> None:
+    def tile(pair: Record, row: int, column: int, out: Pointer) -> None:
         call(pair.exact, (pair, row, column, out))
         for at in range(0, TILE, LANES):
             _widen(shift(out, at), np.float32(pair.depth))
@@ -117,11 +129,11 @@ _of_quarter = _summer(helper(lambda gap, three: np.sqrt(np.sqrt(gap)) * (np.sqrt
 
 @cache
 def refine(itemsize: int) -> int:
-    """Writes the `grid` screen's bound at some places of the pair's plane. Both operands are in rows."""
+    """Writes the `grid` screen's bound at some places of the pair's metric. Both operands are in rows."""
     values = pointer_to(types.float32 if itemsize == 4 else types.float64)
 
-    def at_places(pair: Any, row: int, column: int, places: Any, count: int, tile: Any) -> None:
-        power, rest = divmod(pair.plane, 4)
+    def at_places(pair: Record, row: int, column: int, places: Pointer, count: int, tile: Pointer) -> None:
+        power, rest = divmod(pair.metric_index, 4)
         whole = np.float32(power == 0), np.float32(power == 1), np.float32(power == 2), np.float32(power == 3)
         for at in range(count):
             x = shift(values(pair.left.operand), (row + places[at] // TILE_COLS) * pair.depth)
@@ -129,6 +141,6 @@ def refine(itemsize: int) -> int:
             for start in range(0, pair.depth, tiles.SUM_BLOCK):
                 part = shift(x, start), shift(y, start), min(tiles.SUM_BLOCK, pair.depth - start), whole, rest
                 total += _of_whole(*part) if rest == 3 else _of_half(*part) if rest == 1 else _of_quarter(*part)
-            tile[pair.plane * TILE + places[at]] = total / np.sqrt(pair.growth) - pair.floor
+            tile[pair.metric_index * TILE + places[at]] = total / np.sqrt(pair.growth) - pair.absolute_error
 
     return callback(REFINE_SIGNATURE, "refine_grid", at_places)

@@ -1,17 +1,18 @@
-"""Guess, from some of a panel, each row's limit in all of it. Nothing rests on the guess being right."""
+"""Guess, from some of a panel, each row's threshold in all of it. Nothing rests on the guess being right."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from dhub.kernels import rescale
-from dhub.kernels.compiler import LANES, intrinsic, kernel
-from dhub.kernels.cuts import cut_for
+from dhub.kernels.compiler import LANES, BaseContext, Intrinsic, Signature, TypingContext, intrinsic, kernel
 from dhub.kernels.memory import call, floats, shift
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS
+from dhub.kernels.splits import cut_for
 from dhub.kernels.vectors import F32, Memory, splat
 
 #: Where between its bounds a key is taken to lie: past the middle, so that a guess clears ties.
@@ -19,21 +20,23 @@ _PLACE = 0.55
 
 
 @intrinsic
-def _keep_least(typing: Any, least: Any, keys: Any, errors: Any, own: Any) -> Any:
-    """For one line of a tile. The compiler would use masked stores, which are slow."""
+def _keep_least(
+    typing: TypingContext, least: types.Type, keys: types.Type, errors: types.Type, own: types.Type
+) -> Intrinsic:
+    """For one row of a tile. The compiler would use masked stores, which are slow."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mine = splat(builder, args[3], LANES)
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
+        of_left = splat(builder, args[3], LANES)
         for at in range(0, TILE_COLS, LANES):
-            kept, key, theirs = (Memory(builder, each, F32) + at for each in args[:3])
-            kept.store((key.load(LANES) + theirs.load(LANES) + mine).min(kept.load(LANES)))
+            kept, key, of_right = (Memory(builder, each, F32) + at for each in args[:3])
+            kept.store((key.load(LANES) + of_right.load(LANES) + of_left).min(kept.load(LANES)))
         return context.get_dummy_value()
 
     return types.void(least, keys, errors, types.float32), emit
 
 
 @kernel
-def guess_limits(
+def guess_thresholds(
     pairs: np.ndarray,
     statistics: np.ndarray,
     rank: int,
@@ -45,7 +48,7 @@ def guess_limits(
 ) -> None:
     """For rows [start, stop), about their key of this rank among the `reach` columns around their own number.
 
-    `buffer` holds a tile, a line, and one or more tiles of slots. The columns take turns at a row's slots, and the
+    `buffer` holds a tile, a row, and one or more tiles of slots. The columns take turns at a row's slots, and the
     least key in each stands for the rest.
     """
     pair, address, place = pairs[0], np.int64(buffer.ctypes.data), np.float32(_PLACE)
@@ -58,20 +61,20 @@ def guess_limits(
         first = max(min(row + (TILE_ROWS + TILE_COLS - reach) // 2, last), 0) // TILE_COLS * TILE_COLS
         for column in range(first, min(first + reach, pair.right.count), TILE_COLS):
             call(pair.tile, (pair, row, column, tile))
-            mine, theirs = shift(floats(pair.left.error), row), shift(floats(pair.right.error), column)
+            of_left, of_right = shift(floats(pair.left.error), row), shift(floats(pair.right.error), column)
             if not plain:
                 for i in range(TILE_ROWS):
-                    own, keys = mine[i], shift(tile, i * TILE_COLS)
+                    own, keys = of_left[i], shift(tile, i * TILE_COLS)
                     for j in range(TILE_COLS):
-                        keys[j] += place * (own + theirs[j])
+                        keys[j] += place * (own + of_right[j])
                 rescale.bound_tile(pair, statistics[0], row, statistics[1], column, tile)
             for j in range(TILE_COLS):
-                errors[j] = place * theirs[j] if plain else np.float32(0)
+                errors[j] = place * of_right[j] if plain else np.float32(0)
             for j in range(pair.right.count - column, TILE_COLS):
                 errors[j] = np.inf
             least = shift(floats(slots), column % width)
             for i in range(TILE_ROWS):
-                own = place * mine[i] if plain else np.float32(0)
+                own = place * of_left[i] if plain else np.float32(0)
                 _keep_least(shift(least, i * width), shift(tile, i * TILE_COLS), errors, own)
         for i in range(min(TILE_ROWS, stop - row)):
             out[row + i] = cut_for(slots + 4 * i * width, width, rank, max(rank + rank // 8, 3))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.memory import doubles, ints, layout, longs, shift
+from dhub.kernels.memory import Pointer, Record, doubles, ints, layout, longs, shift
 
 TIE_RULES = ("nearest", "index", "random")
 NEAREST, INDEX, RANDOM = range(3)
@@ -36,12 +36,12 @@ def mix(word: Any) -> Any:
 
 
 @helper
-def _salt(lists: Any, row: int) -> Any:
+def _salt(lists: Record, row: int) -> Any:
     return mix(mix(np.uint64(lists.seed) + np.uint64(0x9E3779B97F4A7C15)) + np.uint64(longs(lists.ids)[row]))
 
 
 @helper
-def _wins_tie(lists: Any, row: int, first: tuple, second: tuple) -> bool:
+def _wins_tie(lists: Record, row: int, first: tuple, second: tuple) -> bool:
     if lists.rule == NEAREST and first[1] != second[1]:
         return first[1] < second[1]
     if lists.rule == RANDOM and max(first[2], second[2]) != NOBODY:
@@ -51,23 +51,23 @@ def _wins_tie(lists: Any, row: int, first: tuple, second: tuple) -> bool:
 
 
 @helper
-def _precedes(lists: Any, row: int, first: tuple, second: tuple) -> bool:
+def _precedes(lists: Record, row: int, first: tuple, second: tuple) -> bool:
     """Entries are (value, primary distance, index)."""
     return _wins_tie(lists, row, first, second) if first[0] == second[0] else first[0] < second[0]
 
 
 @helper
-def _get(entries: Any, slot: int) -> tuple:
+def _get(entries: Record, slot: int) -> tuple:
     return doubles(entries.values)[slot], doubles(entries.primaries)[slot], ints(entries.indices)[slot]
 
 
 @helper
-def _put(entries: Any, slot: int, entry: tuple) -> None:
+def _put(entries: Record, slot: int, entry: tuple) -> None:
     doubles(entries.values)[slot], doubles(entries.primaries)[slot], ints(entries.indices)[slot] = entry
 
 
 @helper
-def _count_below(values: Any, count: int, value: float) -> int:
+def _count_below(values: Pointer, count: int, value: float) -> int:
     below = 0
     for at in range(count):
         below += values[at] < value
@@ -75,7 +75,7 @@ def _count_below(values: Any, count: int, value: float) -> int:
 
 
 @helper
-def _sort_run(lists: Any, row: int, start: int, count: int) -> None:
+def _sort_run(lists: Record, row: int, start: int, count: int) -> None:
     """Each entry goes to the place of its value's rank, or among those after it that tie."""
     spare, first = lists.spare, lists.room + start
     for at in range(count):
@@ -93,7 +93,7 @@ def _sort_run(lists: Any, row: int, start: int, count: int) -> None:
 
 
 @helper
-def _sort_queue(lists: Any, row: int) -> None:
+def _sort_queue(lists: Record, row: int) -> None:
     """Sort short runs, and merge them back and forth between the queue and the room after it."""
     spare, count, run, source = lists.spare, lists.queued, RUN, lists.room
     for start in range(0, count, RUN):
@@ -113,7 +113,7 @@ def _sort_queue(lists: Any, row: int) -> None:
 
 
 @helper
-def _merge(lists: Any, row: int, count: int) -> None:
+def _merge(lists: Record, row: int, count: int) -> None:
     """Merge the sorted queue into a row's list: find each new entry's slot, then fill the slots in turn."""
     entries, spare, k = lists.entries, lists.spare, lists.k
     room, values = lists.room, shift(doubles(entries.values), row * k)
@@ -148,7 +148,7 @@ def _merge(lists: Any, row: int, count: int) -> None:
 
 
 @helper
-def settle(lists: Any, row: int) -> None:
+def settle(lists: Record, row: int) -> None:
     """Must follow a row's offers, before its list is read or another row gets any."""
     if lists.queued:
         _sort_queue(lists, row)
@@ -157,12 +157,12 @@ def settle(lists: Any, row: int) -> None:
 
 
 @helper
-def worst(lists: Any, row: int) -> tuple:
+def worst(lists: Record, row: int) -> tuple:
     return _get(lists.entries, (row + 1) * lists.k - 1)
 
 
 @helper
-def offer(lists: Any, row: int, value: float, primary: float, index: int) -> None:
+def offer(lists: Record, row: int, value: float, primary: float, index: int) -> None:
     _put(lists.spare, lists.queued, (value, primary, index))
     lists.queued += not lists.skip_self or index != longs(lists.ids)[row]
     if lists.queued == lists.room:
@@ -170,7 +170,7 @@ def offer(lists: Any, row: int, value: float, primary: float, index: int) -> Non
 
 
 @helper
-def offer_copies(lists: Any, row: int, value: float, primary: float, copies: Any, count: int) -> None:
+def offer_copies(lists: Record, row: int, value: float, primary: float, copies: Any, count: int) -> None:
     """Offer `count` points at the same distance, whose indices `copies` are ascending."""
     for at in range(count if lists.rule == RANDOM else min(count, lists.k + 1)):
         if _precedes(lists, row, (value, primary, np.int32(copies[at])), worst(lists, row)):

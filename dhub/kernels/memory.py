@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numpy.typing import DTypeLike
 
-from dhub.kernels.compiler import LANES, intrinsic
+from dhub.kernels.compiler import LANES, BaseContext, Intrinsic, Signature, TypingContext, intrinsic
 from dhub.kernels.vectors import F32, I8, I64, Memory, Vec, splat
 
 #: Columns that one bit mask covers.
@@ -40,7 +42,7 @@ class Struct:
                 record[name] = value.array[0] if isinstance(value, Struct) else value
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Zeros that start on a cache line, since a vector load that straddles two costs double."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
@@ -50,8 +52,10 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def pointer_to(element: Any) -> Any:
     @intrinsic
-    def cast(typing: Any, address: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def cast(typing: TypingContext, address: types.Type) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
             return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
 
         return types.CPointer(element)(types.int64), emit
@@ -63,14 +67,16 @@ floats, doubles, ints, longs = map(pointer_to, (types.float32, types.float64, ty
 
 
 @intrinsic
-def shift(typing: Any, pointer: Any, count: Any) -> Any:
+def shift(typing: TypingContext, pointer: types.Type, count: types.Type) -> Intrinsic:
     return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
 def _caller(result: types.Type, result_in_ir: ir.Type) -> Any:
     @intrinsic
-    def call(typing: Any, address: Any, arguments: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def call(typing: TypingContext, address: types.Type, arguments: types.BaseTuple) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
             values = [builder.extract_value(args[1], at) for at in range(len(arguments))]
             kind = ir.FunctionType(result_in_ir, [value.type for value in values])
             returned = builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
@@ -88,8 +94,10 @@ evaluate = _caller(types.float64, ir.DoubleType())
 
 def _mask_of(test: Any) -> Any:
     @intrinsic
-    def mask(typing: Any, values: Any, others: Any, limit: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def mask(typing: TypingContext, values: types.Type, others: types.Type, threshold: types.Type) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
             first, second = Memory(builder, args[0], F32), Memory(builder, args[1], F32)
             bound, result = splat(builder, args[2], LANES), I64(0)
             for at in range(0, MASK_BITS, LANES):
@@ -102,25 +110,25 @@ def _mask_of(test: Any) -> Any:
     return mask
 
 
-# Each tests 64 float32 `values` against 64 `others` and one `limit`, and gives a bit per value.
-under_either = _mask_of(lambda values, others, limit: values.compare("<=", others.max(limit)))
-under_both = _mask_of(lambda values, others, limit: values.compare("<=", limit.min(others)))
+# Each tests 64 float32 `values` against 64 `others` and one `threshold`, and gives a bit per value.
+under_either = _mask_of(lambda values, others, threshold: values.compare("<=", others.max(threshold)))
+under_both = _mask_of(lambda values, others, threshold: values.compare("<=", threshold.min(others)))
 
 
 @intrinsic
-def under(typing: Any, values: Any, limit: Any) -> Any:
-    """A bit for each of 64 values that is at most `limit`."""
+def under(typing: TypingContext, values: types.Type, threshold: types.Type) -> Intrinsic:
+    """A bit for each of 64 values that is at most `threshold`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        line = Memory(builder, args[0], F32).load(MASK_BITS)
-        return line.compare("<=", splat(builder, args[1], MASK_BITS)).bits()
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
+        tile_row = Memory(builder, args[0], F32).load(MASK_BITS)
+        return tile_row.compare("<=", splat(builder, args[1], MASK_BITS)).bits()
 
     return types.int64(values, types.float32), emit
 
 
 @intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def prefetch(typing: TypingContext, address: types.Type) -> Intrinsic:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
         Memory(builder, args[0], I8).prefetch()
         return context.get_dummy_value()
 
@@ -128,15 +136,15 @@ def prefetch(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(typing: Any, mask: Any) -> Any:
+def lowest_bit(typing: TypingContext, mask: types.Type) -> Intrinsic:
     return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(1))
 
 
 @intrinsic
-def count_bits(typing: Any, mask: Any) -> Any:
+def count_bits(typing: TypingContext, mask: types.Type) -> Intrinsic:
     return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
 @intrinsic
-def bits_of(typing: Any, number: Any) -> Any:
+def bits_of(typing: TypingContext, number: types.Type) -> Intrinsic:
     return types.int64(types.float64), lambda context, builder, _, args: builder.bitcast(args[0], I64)

@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 
 from dhub.kernels.compiler import helper
-from dhub.kernels.memory import MASK_BITS, call, floats, layout, shift
+from dhub.kernels.memory import MASK_BITS, Pointer, Record, call, floats, layout, shift
 
 TILE_ROWS, TILE_COLS = 48, 128
 TILE = TILE_ROWS * TILE_COLS
@@ -26,7 +26,7 @@ TINY = 2.0**-120
 HUGE = 2.0**127
 
 SIDE = layout("count rows starts features squares means operand buckets terms pitch error")
-PAIR = layout("tile exact plane width depth", "p gain power shrink growth floor", left=SIDE, right=SIDE)
+PAIR = layout("tile exact metric_index width depth", "p gain power shrink growth absolute_error", left=SIDE, right=SIDE)
 
 _PAIR, _SIDE = numba.from_dtype(PAIR), numba.from_dtype(SIDE)
 #: (pair, first row, first column, out)
@@ -38,7 +38,7 @@ EXACT_SIGNATURE = types.void(
 
 
 @helper
-def key_of(pair: Any, distance: float) -> float:
+def key_of(pair: Record, distance: float) -> float:
     scaled = distance * pair.gain
     if pair.power == 1:
         return scaled
@@ -51,13 +51,13 @@ def round_up(key: float) -> Any:
 
 
 @helper
-def unit_of(pair: Any) -> float:
+def unit_of(pair: Record) -> float:
     """The distance that `take_roots` writes as 1."""
     return 1 / (pair.gain * pair.shrink)
 
 
 @helper
-def take_roots(pair: Any, keys: Any, count: int) -> None:
+def take_roots(pair: Record, keys: Pointer, count: int) -> None:
     """Turn keys into distances, in a unit that keeps them inside float32's range. NaN stays NaN."""
     zero = np.float32(0)
     if pair.power == 2:
@@ -76,10 +76,10 @@ def first_bits(count: int) -> int:
 
 
 @helper
-def fill_upper(pair: Any, row: int, column: int, tile: Any) -> None:
+def fill_upper(pair: Record, row: int, column: int, tile: Pointer) -> None:
     call(pair.tile, (pair, row, column, tile))
-    growth, theirs = np.float32(pair.growth * (1 + SLACK) - 1), shift(floats(pair.right.error), column)
+    growth, of_right = np.float32(pair.growth * (1 + SLACK) - 1), shift(floats(pair.right.error), column)
     for i in range(TILE_ROWS):
-        mine, keys = floats(pair.left.error)[row + i], shift(tile, i * TILE_COLS)
+        of_left, keys = floats(pair.left.error)[row + i], shift(tile, i * TILE_COLS)
         for j in range(TILE_COLS):
-            keys[j] += abs(keys[j]) * growth + (mine + theirs[j])
+            keys[j] += abs(keys[j]) * growth + (of_left + of_right[j])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.memory import MASK_BITS, call, floats, lowest_bit, shift, under_both
+from dhub.kernels.memory import MASK_BITS, Pointer, call, floats, lowest_bit, shift, under_both
 from dhub.kernels.pair import TILE_COLS, TILE_ROWS, fill_upper, first_bits
 
 #: A candidate is its level shifted by this, plus its column.
@@ -21,43 +21,43 @@ DIGITS = 4096
 
 @kernel
 def upper_keys(pairs: np.ndarray, row: int, buffer: np.ndarray, out: np.ndarray) -> None:
-    """Upper bounds for the rows from `row` on, one per line of `out`, against the whole right panel."""
+    """Upper bounds for the rows from `row` on, one per row of `out`, against the whole right panel."""
     pair, tile = pairs[0], floats(np.int64(buffer.ctypes.data))
     for column in range(0, pair.right.count, TILE_COLS):
         for start in range(0, len(out), TILE_ROWS):
             fill_upper(pair, row + start, column, tile)
             for i in range(min(TILE_ROWS, len(out) - start)):
-                line, keys = out[start + i, column : column + TILE_COLS], shift(tile, i * TILE_COLS)
-                for j in range(len(line)):
-                    line[j] = keys[j]
+                tile_row, keys = out[start + i, column : column + TILE_COLS], shift(tile, i * TILE_COLS)
+                for j in range(len(tile_row)):
+                    tile_row[j] = keys[j]
 
 
 @kernel
 def sort_rounded_up(lines: np.ndarray, spare: np.ndarray, places: np.ndarray) -> None:
-    """Sort each line of non-negative float32, seen as uint32, after rounding it up to two digits of 12 bits.
+    """Sort each row of non-negative float32, seen as uint32, after rounding it up to two digits of 12 bits.
 
-    NumPy's sort takes several times as long, and longer per value as lines grow.
+    NumPy's sort takes several times as long, and longer per value as row grow.
     """
     low, high, drop, digit, mask = places[0], places[1], np.uint32(7), np.uint32(12), np.uint32(DIGITS - 1)
     for row in range(len(lines)):
-        line = lines[row]
+        tile_row = lines[row]
         for at in range(DIGITS):
             low[at] = high[at] = 0
-        for at in range(len(line)):
-            line[at] = (line[at] + np.uint32(127)) >> drop
-        for key in line:
+        for at in range(len(tile_row)):
+            tile_row[at] = (tile_row[at] + np.uint32(127)) >> drop
+        for key in tile_row:
             low[key & mask] += 1
             high[(key >> digit) & mask] += 1
         low_total = high_total = np.uint32(0)
         for at in range(DIGITS):
             low[at], low_total = low_total, np.uint32(low_total + low[at])
             high[at], high_total = high_total, np.uint32(high_total + high[at])
-        for key in line:
+        for key in tile_row:
             place = low[key & mask]
             spare[place], low[key & mask] = key, place + 1
         for key in spare:
             place = high[(key >> digit) & mask]
-            line[place], high[(key >> digit) & mask] = key << drop, place + 1
+            tile_row[place], high[(key >> digit) & mask] = key << drop, place + 1
 
 
 @kernel
@@ -74,22 +74,22 @@ def merge_sorted(
     Counts keep their overshoot, so that many merges lose about as much as one.
     """
     for row in range(len(keys)):
-        line, old, taken, seen, knot = keys[row], 0, 0, 0, np.float32(-np.inf)
+        tile_row, old, taken, seen, knot = keys[row], 0, 0, 0, np.float32(-np.inf)
         for step in range(len(grid)):
             while seen + taken < grid[step]:
-                needed = min(grid[step] - seen, len(line))
+                needed = min(grid[step] - seen, len(tile_row))
                 barrier = knots[row, old] if old < knots.shape[1] else np.float32(np.inf)
-                if needed > taken and line[needed - 1] <= barrier:
-                    taken, knot = needed, line[needed - 1]
+                if needed > taken and tile_row[needed - 1] <= barrier:
+                    taken, knot = needed, tile_row[needed - 1]
                     continue
-                while taken < needed and line[taken] <= barrier:
+                while taken < needed and tile_row[taken] <= barrier:
                     taken += 1
                 seen, knot, old = counts[row, old], barrier, old + 1
             new_knots[row, step], new_counts[row, step] = knot, seen + taken
 
 
 @helper
-def _knots_under(knots: Any, stride: int, count: int, key: Any) -> int:
+def _knots_under(knots: Pointer, stride: int, count: int, key: Any) -> int:
     low = 0
     while count > 1:
         half = count // 2
@@ -127,9 +127,9 @@ def least_levels(
     `column_knots` is [tile][knot][column], so that one load tests a vector of pairs against a level.
     """
     pair, tile, size = pairs[0], floats(np.int64(buffer.ctypes.data)), row_knots.shape[1]
-    mine, theirs = floats(np.int64(row_knots.ctypes.data)), floats(np.int64(column_knots.ctypes.data))
+    of_left, of_right = floats(np.int64(row_knots.ctypes.data)), floats(np.int64(column_knots.ctypes.data))
     for column in range(start, stop, TILE_COLS):
-        table = shift(theirs, (column - start) * size)
+        table = shift(of_right, (column - start) * size)
         for row in range(0, pair.left.count, TILE_ROWS):
             call(pair.tile, (pair, row, column, tile))
             for i in range(row, min(row + TILE_ROWS, pair.left.count)):
@@ -144,7 +144,7 @@ def least_levels(
                         at = lowest_bit(hits)
                         hits &= hits - 1
                         level = max(
-                            _knots_under(shift(mine, i * size), 1, top + 1, keys[at]),
+                            _knots_under(shift(of_left, i * size), 1, top + 1, keys[at]),
                             _knots_under(shift(table, part + at), TILE_COLS, top + 1, keys[at]),
                         )
                         if level < heap[0] >> LEVEL_SHIFT:

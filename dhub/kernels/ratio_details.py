@@ -1,11 +1,11 @@
-"""What the distortion fold keeps on request, from a line of ratios: extremes, stress, powers and a histogram."""
+"""What the distortion fold keeps on request, from a row of ratios: extremes, stress, powers and a histogram."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from dhub.kernels.compiler import helper
-from dhub.kernels.memory import bits_of, doubles, longs
+from dhub.kernels.memory import Record, bits_of, doubles, longs
 from dhub.kernels.pair import TILE_COLS
 
 #: Pairs kept at each extreme.
@@ -15,7 +15,7 @@ BIN_BITS = 15
 
 
 @helper
-def keep_extreme(entries: Any, score: float, row: float, column: float) -> None:
+def keep_extreme(entries: Record, score: float, row: float, column: float) -> None:
     """Keep the highest scores, and of equal ones the lowest rows and columns."""
     at = EXTREMES
     while at and (score, -row, -column) > (entries[3 * at - 3], -entries[3 * at - 2], -entries[3 * at - 1]):
@@ -27,7 +27,7 @@ def keep_extreme(entries: Any, score: float, row: float, column: float) -> None:
 
 
 @helper(any_order=True)
-def add_stress(state: Any, ratios: Any, valid: Any, lengths: Any) -> None:
+def add_stress(state: Record, ratios: Any, valid: Any, lengths: Any) -> None:
     """Weight, mean and scatter of ρ / pivot, weighted by dX². The long pairs' mean can be far from the pivot."""
     inverse, weight, total, scatter = 1 / state.pivot, 0.0, 0.0, 0.0
     for j in range(TILE_COLS):
@@ -47,25 +47,25 @@ def add_stress(state: Any, ratios: Any, valid: Any, lengths: Any) -> None:
 
 
 @helper
-def add_powers(state: Any, mine: float, theirs: Any, ratios: Any, valid: Any) -> None:
+def add_powers(state: Record, of_left: float, of_right: Any, ratios: Any, valid: Any) -> None:
     """Σ w (ρ / largest) ** q, which cannot overflow."""
     for j in range(TILE_COLS):
         if valid[j] and ratios[j] > 0:
             if ratios[j] > state.largest:
                 state.power_sum *= (state.largest / ratios[j]) ** state.q
                 state.largest = ratios[j]
-            state.power_sum += mine * theirs[j] * (ratios[j] / state.largest) ** state.q
+            state.power_sum += of_left * of_right[j] * (ratios[j] / state.largest) ** state.q
 
 
 @helper
-def add_to_bins(state: Any, ratios: Any, valid: Any) -> None:
+def add_to_bins(state: Record, ratios: Any, valid: Any) -> None:
     pages, bins = longs(state.pages), longs(state.bins)
     for j in range(TILE_COLS):
         if valid[j]:
             bits = bits_of(ratios[j])
             page = pages[bits >> 52]
             if page < 0:
-                # Past the limit the caller sees `pages_used` and starts again with more.
+                # Past the threshold the caller sees `pages_used` and starts again with more.
                 page = pages[bits >> 52] = min(state.pages_used, state.page_limit - 1) << BIN_BITS
                 state.pages_used += 1
             bins[page + ((bits >> (52 - BIN_BITS)) & ((1 << BIN_BITS) - 1))] += 1

@@ -1,12 +1,14 @@
-"""The vector code that sums a line of fast ratios."""
+"""The vector code that sums a row of fast ratios."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
-from dhub.kernels.compiler import LANES, intrinsic
+from dhub.kernels.compiler import LANES, BaseContext, Intrinsic, Signature, TypingContext, intrinsic
 from dhub.kernels.memory import MASK_BITS
 from dhub.kernels.pair import TILE_COLS
 from dhub.kernels.vectors import F32, F64, I64, Memory, Vec, constant, splat
@@ -20,20 +22,27 @@ def _total(vector: Vec) -> Any:
 
 
 @intrinsic
-def sum_line(typing: Any, inverses: Any, distances: Any, weights: Any, limits: Any, out: Any) -> Any:
-    """Sum over a line's pairs whose ratio a·b is trusted, for a = `inverses` and b = `distances` × a factor.
+def sum_line(
+    typing: TypingContext,
+    inverses: types.Type,
+    distances: types.Type,
+    weights: types.Type,
+    thresholds: types.Type,
+    out: types.Type,
+) -> Intrinsic:
+    """Sum over a row's pairs whose ratio a·b is trusted, for a = `inverses` and b = `distances` × a factor.
 
-    `limits` are that factor, and the two ratios between which one is trusted. `out` gets z = a·b − 1, or 0 where
+    `thresholds` are that factor, and the two ratios between which one is trusted. `out` gets z = a·b − 1, or 0 where
     the ratio is not trusted. The result is the masks of the trusted, and Σw, Σwz, Σwz², Σz, Σa, Σwa, Σwa², Σb, Σb².
     """
     result = types.Tuple([types.UniTuple(types.int64, TILE_COLS // MASK_BITS), types.UniTuple(types.float64, 9)])
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lines, deviations = [Memory(builder, line, F32) for line in args[:3]], Memory(builder, args[4], F32)
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
+        lines, deviations = [Memory(builder, tile_row, F32) for tile_row in args[:3]], Memory(builder, args[4], F32)
         factor, low, high = (splat(builder, builder.extract_value(args[3], at), LANES) for at in range(3))
         sums, masks = [constant(builder, F32, LANES, 0)] * 9, [I64(0)] * (TILE_COLS // MASK_BITS)
         for at in range(0, TILE_COLS, LANES):
-            a, b, w = ((line + at).load(LANES) for line in lines)
+            a, b, w = ((tile_row + at).load(LANES) for tile_row in lines)
             b *= factor
             trusted = (a * b).compare(">", low).op("and_", (a * b).compare("<", high))
             bits = builder.shl(builder.zext(trusted.bits(), I64), I64(at % MASK_BITS))
@@ -48,4 +57,4 @@ def sum_line(typing: Any, inverses: Any, distances: Any, weights: Any, limits: A
         parts = zip(result, (masks, [_total(each) for each in sums]), strict=True)
         return context.make_tuple(builder, result, [context.make_tuple(builder, *part) for part in parts])
 
-    return result(inverses, distances, weights, limits, out), emit
+    return result(inverses, distances, weights, thresholds, out), emit

@@ -11,7 +11,20 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.memory import MASK_BITS, call, count_bits, doubles, floats, ints, layout, longs, lowest_bit, shift
+from dhub.kernels.memory import (
+    MASK_BITS,
+    Pointer,
+    Record,
+    call,
+    count_bits,
+    doubles,
+    floats,
+    ints,
+    layout,
+    longs,
+    lowest_bit,
+    shift,
+)
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, first_bits, take_roots, unit_of
 from dhub.kernels.ratio_details import EXTREMES, add_powers, add_stress, add_to_bins, keep_extreme
 from dhub.kernels.ratio_sums import sum_line
@@ -21,7 +34,7 @@ TOLERANCE, ROUGH_TOLERANCE = 1e-4, 1e-3
 _RANGE = 2.0**25
 #: One pair with a larger ratio could hold much of σ, and then its error would not average out.
 _ROUGH_RANGE = 16.0
-#: Columns of `row_sums`, and lines of each tile of `column_sums`, where only a sample fills the last two.
+#: Columns of `row_sums`, and row of each tile of `column_sums`, where only a sample fills the last two.
 WEIGHT, FIRST, SECOND, PAIRS, PLAIN_FIRST = range(5)
 
 #: One embedding's running state. A part whose address or power is 0 is not wanted.
@@ -37,16 +50,16 @@ PLACES = layout("row_numbers first_column row_weights column_weights fast_weight
 
 
 @helper
-def _estimate(pair: Any, row: int, column: int, tolerance: float, tile: Any) -> None:
+def _estimate(pair: Record, row: int, column: int, tolerance: float, tile: Pointer) -> None:
     """Distances from the middle of their bounds, or NaN where the bounds are too wide."""
     call(pair.tile, (pair, row, column, tile))
     middle, half = np.float32(np.sqrt(pair.growth)), np.float32(0.5)
     allowed = np.float32(tolerance * pair.power - (np.sqrt(pair.growth) - 1))
-    theirs, is_square = shift(floats(pair.right.error), column), pair.power == 2
+    of_right, is_square = shift(floats(pair.right.error), column), pair.power == 2
     for i in range(TILE_ROWS):
-        mine, keys = floats(pair.left.error)[row + i], shift(tile, i * TILE_COLS)
+        of_left, keys = floats(pair.left.error)[row + i], shift(tile, i * TILE_COLS)
         for j in range(TILE_COLS):
-            error = half * (mine + theirs[j])
+            error = half * (of_left + of_right[j])
             key = keys[j] * middle + error
             key = key if (error < key * allowed) & (key > 0) else np.float32(np.nan)
             keys[j] = np.sqrt(key) if is_square else key
@@ -55,14 +68,14 @@ def _estimate(pair: Any, row: int, column: int, tolerance: float, tile: Any) -> 
 
 
 @helper
-def _invert(distances: Any, length: Any, out: Any) -> None:
+def _invert(distances: Any, length: Any, out: Pointer) -> None:
     for at in range(TILE):
         inverse = length / distances[at]
         out[at] = inverse if (inverse < np.float32(_RANGE)) & (inverse > np.float32(1 / _RANGE)) else np.float32(np.nan)
 
 
 @helper
-def _add_sums(state: Any, i: int, mine: float, count: int, found: Any) -> None:
+def _add_sums(state: Record, i: int, of_left: float, count: int, found: Any) -> None:
     sums, marginals = shift(doubles(state.row_sums), 5 * i), doubles(state.marginals)
     sums[WEIGHT] += found[0]
     sums[FIRST] += found[1]
@@ -70,41 +83,43 @@ def _add_sums(state: Any, i: int, mine: float, count: int, found: Any) -> None:
     sums[PAIRS] += count
     sums[PLAIN_FIRST] += found[3]
     marginals[0] += found[4]
-    marginals[1] += mine * found[5]
-    marginals[2] += mine * found[6]
+    marginals[1] += of_left * found[5]
+    marginals[2] += of_left * found[6]
     marginals[3] += found[7]
     marginals[4] += found[8]
 
 
 @helper
-def _add_to_columns(state: Any, places: Any, mine: float, start: int, deviations: Any, valid: Any) -> None:
+def _add_to_columns(state: Record, places: Pointer, of_left: float, start: int, deviations: Any, valid: Any) -> None:
     sums = shift(doubles(state.column_sums), 5 * start)
     for j in range(TILE_COLS):
-        sums[WEIGHT * TILE_COLS + j] += mine * valid[j]
-        sums[FIRST * TILE_COLS + j] += mine * deviations[j]
-        sums[SECOND * TILE_COLS + j] += mine * deviations[j] * deviations[j]
+        sums[WEIGHT * TILE_COLS + j] += of_left * valid[j]
+        sums[FIRST * TILE_COLS + j] += of_left * deviations[j]
+        sums[SECOND * TILE_COLS + j] += of_left * deviations[j] * deviations[j]
     for j in range(0 if places.triangle else TILE_COLS):
         sums[PAIRS * TILE_COLS + j] += valid[j]
         sums[PLAIN_FIRST * TILE_COLS + j] += deviations[j]
 
 
 @helper
-def _decide(source: Any, image: Any, state: Any, places: Any, i: int, start: int, count: int, work: Any) -> None:
-    """Sum the picked columns' canonical ratios, and put them into the lines."""
+def _decide(
+    source: Record, image: Record, state: Record, places: Pointer, i: int, start: int, count: int, work: Any
+) -> None:
+    """Sum the picked columns' canonical ratios, and put them into the row."""
     ratios, deviations, valid, lengths, dx, dy, picks, _ = work
     call(source.exact, (source, source.left, i, source.right, picks, count, dx))
     call(image.exact, (image, image.left, i, image.right, picks, count, dy))
-    inverse, mine = 1 / state.pivot, doubles(places.row_weights)[i]
+    inverse, of_left = 1 / state.pivot, doubles(places.row_weights)[i]
     for at in range(count):
         j, w, b = picks[at] - start, doubles(places.column_weights)[picks[at]], dy[at] / places.length * inverse
         if dx[at] == 0:
             state.skipped += 1
-            _add_sums(state, i, mine, 0, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, b, b * b))
+            _add_sums(state, i, of_left, 0, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, b, b * b))
             continue
         ratios[j], valid[j], lengths[j] = abs(dy[at] / dx[at]), 1.0, dx[at] / unit_of(source)
         z, a = (ratios[j] - state.pivot) * inverse, places.length / dx[at]
         deviations[j] = z
-        _add_sums(state, i, mine, 1, (w, w * z, w * z * z, z, a, w * a, w * a * a, b, b * b))
+        _add_sums(state, i, of_left, 1, (w, w * z, w * z * z, z, a, w * a, w * a * a, b, b * b))
         state.collapsed += dy[at] == 0
         if state.extremes:
             row, column = float(longs(places.row_numbers)[i]), float(places.first_column + picks[at])
@@ -113,7 +128,7 @@ def _decide(source: Any, image: Any, state: Any, places: Any, i: int, start: int
 
 
 @helper
-def _limits(image: Any, state: Any, places: Any) -> tuple[Any, Any, Any]:
+def _thresholds(image: Record, state: Record, places: Pointer) -> tuple[Any, Any, Any]:
     """The factor that makes the image's distances b, and between which values ρ / pivot is trusted."""
     low, high = 1 / _RANGE, -1.0 if state.canonical else _RANGE if places.tolerance <= TOLERANCE else _ROUGH_RANGE
     if state.extremes:
@@ -123,14 +138,16 @@ def _limits(image: Any, state: Any, places: Any) -> tuple[Any, Any, Any]:
 
 
 @helper
-def _fold_line(source: Any, image: Any, state: Any, places: Any, i: int, start: int, fast: Any, work: Any) -> None:
-    (xs, inverses, ys, limits), (ratios, deviations, valid, lengths, _, _, picks, zs) = fast, work
+def _fold_line(
+    source: Record, image: Record, state: Record, places: Pointer, i: int, start: int, fast: Any, work: Any
+) -> None:
+    (xs, inverses, ys, thresholds), (ratios, deviations, valid, lengths, _, _, picks, zs) = fast, work
     own, stop = longs(places.row_numbers)[i] - places.first_column - start, source.right.count - start
-    first, mine = own + 1 if places.triangle else 0, doubles(places.row_weights)[i]
+    first, of_left = own + 1 if places.triangle else 0, doubles(places.row_weights)[i]
     if first > 0 or stop < TILE_COLS or 0 <= own < TILE_COLS:
         for j in range(TILE_COLS):
             ys[j] = ys[j] if (j >= first) & (j < stop) & (j != own) else np.float32(np.nan)
-    masks, sums = sum_line(inverses, ys, shift(floats(places.fast_weights), start), limits, zs)
+    masks, sums = sum_line(inverses, ys, shift(floats(places.fast_weights), start), thresholds, zs)
     count = trusted = 0
     for part in range(0, TILE_COLS, MASK_BITS):
         mask = masks[part // MASK_BITS]
@@ -138,22 +155,22 @@ def _fold_line(source: Any, image: Any, state: Any, places: Any, i: int, start: 
         while doubtful:
             j = part + lowest_bit(doubtful)
             picks[count], count, doubtful = start + j, count + (j != own), doubtful & (doubtful - 1)
-    _add_sums(state, i, mine, trusted, sums)
+    _add_sums(state, i, of_left, trusted, sums)
     if state.column_sums or state.stress or state.q or state.bins or state.listed:
         pivot = state.pivot
         for j in range(TILE_COLS):
-            relative = inverses[j] * (ys[j] * limits[0])
-            usable = (relative > limits[1]) & (relative < limits[2])
+            relative = inverses[j] * (ys[j] * thresholds[0])
+            usable = (relative > thresholds[1]) & (relative < thresholds[2])
             ratios[j], valid[j] = pivot * (relative if usable else np.float32(1)), np.float64(usable)
             deviations[j], lengths[j] = zs[j], xs[j] if usable else np.float32(0)
     if count:
         _decide(source, image, state, places, i, start, count, work)
     if state.column_sums:
-        _add_to_columns(state, places, mine, start, deviations, valid)
+        _add_to_columns(state, places, of_left, start, deviations, valid)
     if state.stress:
         add_stress(state, ratios, valid, lengths)
     if state.q:
-        add_powers(state, mine, shift(doubles(places.column_weights), start), ratios, valid)
+        add_powers(state, of_left, shift(doubles(places.column_weights), start), ratios, valid)
     if state.bins:
         add_to_bins(state, ratios, valid)
     for j in range(TILE_COLS if state.listed else 0):
@@ -174,16 +191,16 @@ def sweep(
     """Fold columns [start, stop) for every embedding. `buffer` holds four tiles."""
     source, places, address = sources[0], where[0], np.int64(buffer.ctypes.data)
     xs, inverses, ys = floats(address), floats(address + 4 * TILE), floats(address + 8 * TILE)
-    line, size = address + 12 * TILE, 9 * TILE_COLS
+    tile_row, size = address + 12 * TILE, 9 * TILE_COLS
     work = (
-        doubles(line),
-        doubles(line + size),
-        doubles(line + 2 * size),
-        doubles(line + 3 * size),
-        doubles(line + 4 * size),
-        doubles(line + 5 * size),
-        ints(line + 6 * size),
-        floats(line + 7 * size),
+        doubles(tile_row),
+        doubles(tile_row + size),
+        doubles(tile_row + 2 * size),
+        doubles(tile_row + 3 * size),
+        doubles(tile_row + 4 * size),
+        doubles(tile_row + 5 * size),
+        ints(tile_row + 6 * size),
+        floats(tile_row + 7 * size),
     )
     for column in range(start, stop, TILE_COLS):
         for row in range(0, source.left.count, TILE_ROWS):
@@ -198,8 +215,8 @@ def sweep(
                         _invert(xs, np.float32(places.length / unit_of(source)), inverses)
                     _estimate(image, row, column, places.tolerance, ys)
                     estimated = True
-                limits = _limits(image, state, places)
+                thresholds = _thresholds(image, state, places)
                 for i in range(min(TILE_ROWS, source.left.count - row)):
                     offset = i * TILE_COLS
-                    fast = shift(xs, offset), shift(inverses, offset), shift(ys, offset), limits
+                    fast = shift(xs, offset), shift(inverses, offset), shift(ys, offset), thresholds
                     _fold_line(source, image, state, places, row + i, column, fast, work)

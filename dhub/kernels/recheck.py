@@ -15,7 +15,7 @@ from numba import types
 
 from dhub.kernels.canonical import PREFETCH_BYTES
 from dhub.kernels.compiler import callback, helper
-from dhub.kernels.memory import doubles, pointer_to, prefetch, shift
+from dhub.kernels.memory import Pointer, Record, doubles, pointer_to, prefetch, shift
 from dhub.kernels.pair import BATCH, EXACT_SIGNATURE, TILE_COLS, TINY
 
 FORMS = ("l2", "cosine")
@@ -30,7 +30,7 @@ def dense(form: str, itemsize: int, above: bool = False) -> int:
     cosine = form == "cosine"
 
     @helper(any_order=True)
-    def four_sums(x: Any, rows: Any, picks: Any, last: int, width: int, out: Any) -> None:
+    def four_sums(x: Any, rows: Pointer, picks: Pointer, last: int, width: int, out: Pointer) -> None:
         a, b = shift(rows, picks[0] * width), shift(rows, picks[min(1, last)] * width)
         c, d = shift(rows, picks[min(2, last)] * width), shift(rows, picks[min(3, last)] * width)
         s = t = u = v = zero
@@ -43,7 +43,7 @@ def dense(form: str, itemsize: int, above: bool = False) -> int:
                 s, t, u, v = s + e * e, t + f * f, u + g * g, v + h * h
         out[0], out[1], out[2], out[3] = s, t, u, v
 
-    def bounds(pair: Any, a: Any, i: int, b: Any, picks: Any, count: int, out: Any) -> None:
+    def bounds(pair: Record, a: Record, i: int, b: Record, picks: Pointer, count: int, out: Pointer) -> None:
         row = shift(values(a.rows), i * pair.width)
         for at in range(0, count, 4):
             for ahead in range(at + 4 * (at > 0), min(at + 8, count)):

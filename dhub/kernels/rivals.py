@@ -7,20 +7,32 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper, kernel
-from dhub.kernels.memory import MASK_BITS, call, doubles, floats, ints, layout, longs, lowest_bit, shift, under_both
+from dhub.kernels.memory import (
+    MASK_BITS,
+    Record,
+    call,
+    doubles,
+    floats,
+    ints,
+    layout,
+    longs,
+    lowest_bit,
+    shift,
+    under_both,
+)
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, first_bits, key_of, round_up
 
-#: Per row: its last open level in `tops` and its own knot there in `limits`; a max-heap of `width` in `radii` and
+#: Per row: its last open level in `tops` and its own knot there in `thresholds`; a max-heap of `width` in `radii` and
 #: `entries` with its `free` places; and in `spilled` how many points did not fit but lie as far as its farthest.
 #: Per column: its `numbers`, and the `sizes` of the group of copies that it stands for.
-RIVALS = layout("width tops limits radii entries free spilled numbers sizes")
+RIVALS = layout("width tops thresholds radii entries free spilled numbers sizes")
 #: An entry is its column's number shifted by this, plus the size of its group.
 SIZE_BITS = 31
 NOBODY = 2**62
 
 
 @helper
-def _sink(radii: Any, entries: Any, width: int, hole: int, radius: float, entry: int) -> None:
+def _sink(radii: Any, entries: Record, width: int, hole: int, radius: float, entry: int) -> None:
     while 2 * hole + 1 < width:
         child, other = 2 * hole + 1, min(2 * hole + 2, width - 1)
         child = other if (radii[other], entries[other]) > (radii[child], entries[child]) else child
@@ -31,7 +43,7 @@ def _sink(radii: Any, entries: Any, width: int, hole: int, radius: float, entry:
 
 
 @helper
-def _offer(rivals: Any, i: int, radius: float, entry: int) -> None:
+def _offer(rivals: Record, i: int, radius: float, entry: int) -> None:
     radii, entries = shift(doubles(rivals.radii), i * rivals.width), shift(longs(rivals.entries), i * rivals.width)
     free, lost = shift(longs(rivals.free), i), (radius, entry)
     if free[0]:
@@ -59,11 +71,13 @@ def nearest_rivals(
     for row in range(0, pair.left.count, TILE_ROWS):
         call(pair.tile, (pair, row, start, tile))
         for i in range(row, min(row + TILE_ROWS, pair.left.count)):
-            keys, theirs = shift(tile, (i - row) * TILE_COLS), shift(table, longs(rivals.tops)[i] * TILE_COLS)
-            limit = min(floats(rivals.limits)[i], round_up(key_of(pair, doubles(rivals.radii)[i * rivals.width])))
+            keys, of_right = shift(tile, (i - row) * TILE_COLS), shift(table, longs(rivals.tops)[i] * TILE_COLS)
+            threshold = min(
+                floats(rivals.thresholds)[i], round_up(key_of(pair, doubles(rivals.radii)[i * rivals.width]))
+            )
             count = 0
             for part in range(0, TILE_COLS, MASK_BITS):
-                hits = under_both(shift(keys, part), shift(theirs, part), limit) & first_bits(stop - start - part)
+                hits = under_both(shift(keys, part), shift(of_right, part), threshold) & first_bits(stop - start - part)
                 while hits:
                     picks[count], count, hits = start + part + lowest_bit(hits), count + 1, hits & (hits - 1)
             if count:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from dhub.kernels.compiler import callback, helper, kernel
 from dhub.kernels.forms import scalar_step
-from dhub.kernels.memory import call, doubles, ints, layout, longs, shift
+from dhub.kernels.memory import Pointer, Record, call, doubles, ints, layout, longs, shift
 from dhub.kernels.pair import HUGE, TILE_COLS, TILE_ROWS, TILE_SIGNATURE, key_of
 
 #: One stored value of the right panel, in an index by tile and feature.
@@ -18,16 +17,16 @@ ENTRY = layout("feature column", "value power")
 
 @cache
 def canonical() -> int:
-    """Needs the columns' numbers as the right operand, and a line of float64 scratch as its terms."""
+    """Needs the columns' numbers as the right operand, and a row of float64 scratch as its terms."""
 
-    def tile(pair: Any, row: int, column: int, out: Any) -> None:
+    def tile(pair: Record, row: int, column: int, out: Pointer) -> None:
         a, b = pair.left, pair.right
-        count, line, shrink = min(TILE_COLS, b.count - column), doubles(b.terms), 1 / np.sqrt(pair.growth)
+        count, tile_row, shrink = min(TILE_COLS, b.count - column), doubles(b.terms), 1 / np.sqrt(pair.growth)
         for i in range(min(TILE_ROWS, a.count - row)):
-            call(pair.exact, (pair, a, row + i, b, shift(ints(b.operand), column), count, line))
+            call(pair.exact, (pair, a, row + i, b, shift(ints(b.operand), column), count, tile_row))
             for j in range(count):
-                key = max(min(key_of(pair, line[j]), HUGE), -HUGE)
-                out[i * TILE_COLS + j] = (key * shrink if key > 0 else key / shrink) - pair.floor
+                key = max(min(key_of(pair, tile_row[j]), HUGE), -HUGE)
+                out[i * TILE_COLS + j] = (key * shrink if key > 0 else key / shrink) - pair.absolute_error
 
     return callback(TILE_SIGNATURE, "tile_canonical", tile)
 
@@ -57,23 +56,23 @@ def index_by_feature(starts: np.ndarray, features: np.ndarray, buckets: np.ndarr
 
 
 @helper
-def _as_is(total: float, mine: float, theirs: float, shrink: float, width: int) -> float:
+def _as_is(total: float, of_left: float, of_right: float, shrink: float, width: int) -> float:
     return total
 
 
 @helper
-def _less_means(total: float, mine: float, theirs: float, shrink: float, width: int) -> float:
-    return total + mine * theirs
+def _less_means(total: float, of_left: float, of_right: float, shrink: float, width: int) -> float:
+    return total + of_left * of_right
 
 
 @helper
-def _share(total: float, mine: float, theirs: float, shrink: float, width: int) -> float:
+def _share(total: float, of_left: float, of_right: float, shrink: float, width: int) -> float:
     return total * (shrink / width)
 
 
 @helper
-def _share_of_union(total: float, mine: float, theirs: float, shrink: float, width: int) -> float:
-    return 2 * total * shrink / max(total + mine + theirs, 1.0)
+def _share_of_union(total: float, of_left: float, of_right: float, shrink: float, width: int) -> float:
+    return 2 * total * shrink / max(total + of_left + of_right, 1.0)
 
 
 #: Whether a shared feature takes off just twice the product, and what makes a key of the sum.
@@ -90,18 +89,18 @@ _SPARSE_FORMS = {
 def sparse(form: str) -> int:
     """Each row's own sum, corrected at the features that the two share.
 
-    The terms are those sums, a line of scratch, and a second number per row for the form's last step.
+    The terms are those sums, a row of scratch, and a second number per row for the form's last step.
     """
     step, (is_product, finish) = scalar_step(form), _SPARSE_FORMS[form]
 
-    def tile(pair: Any, row: int, column: int, out: Any) -> None:
+    def tile(pair: Record, row: int, column: int, out: Pointer) -> None:
         a, b, count = pair.left, pair.right, min(TILE_COLS, pair.right.count - column)
         first, last = longs(b.starts)[column], longs(b.starts)[column + count]
         buckets, offsets = shift(ints(b.buckets), 2 * first), shift(doubles(b.terms), column)
-        line, shrink, width = shift(doubles(b.terms), b.pitch), 1 / np.sqrt(pair.growth), pair.width
+        tile_row, shrink, width = shift(doubles(b.terms), b.pitch), 1 / np.sqrt(pair.growth), pair.width
         for i in range(row, min(row + TILE_ROWS, a.count)):
             for j in range(count):
-                line[j] = doubles(a.terms)[i] + offsets[j]
+                tile_row[j] = doubles(a.terms)[i] + offsets[j]
             for at in range(longs(a.starts)[i], longs(a.starts)[i + 1] if last > first else 0):
                 feature = np.int64(ints(a.features)[at])
                 bucket = _bucket(feature, 2 * (last - first))
@@ -111,11 +110,11 @@ def sparse(form: str) -> int:
                         continue
                     x, x_power = doubles(a.operand)[2 * at], doubles(a.operand)[2 * at + 1]
                     if is_product:
-                        line[whole[1]] -= 2 * x * real[2]
+                        tile_row[whole[1]] -= 2 * x * real[2]
                     else:
-                        line[whole[1]] += step(0.0, x, real[2], pair.p) - x_power - real[3]
-            mine, theirs = doubles(a.terms)[a.pitch + TILE_COLS + i], shift(line, TILE_COLS + column)
+                        tile_row[whole[1]] += step(0.0, x, real[2], pair.p) - x_power - real[3]
+            of_left, of_right = doubles(a.terms)[a.pitch + TILE_COLS + i], shift(tile_row, TILE_COLS + column)
             for j in range(count):
-                out[(i - row) * TILE_COLS + j] = finish(line[j], mine, theirs[j], shrink, width)
+                out[(i - row) * TILE_COLS + j] = finish(tile_row[j], of_left, of_right[j], shrink, width)
 
     return callback(TILE_SIGNATURE, f"tile_sparse_{form}", tile)

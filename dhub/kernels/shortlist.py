@@ -12,10 +12,15 @@ from dhub.kernels.memory import longs, shift
 
 @kernel
 def rescale_pairs(
-    mine: np.ndarray, theirs: np.ndarray, rows: np.ndarray, columns: np.ndarray, distances: np.ndarray, out: np.ndarray
+    queries: np.ndarray,
+    corpus: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    distances: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for at in range(len(rows)):
-        out[at] = rescale.value(mine[0], rows[at], theirs[0], columns[at], distances[at])
+        out[at] = rescale.value(queries[0], rows[at], corpus[0], columns[at], distances[at])
 
 
 @kernel

@@ -6,16 +6,18 @@ may wrap round on the way: each block's rounding is so coarse that its true sums
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from dhub.kernels import tiles
-from dhub.kernels.compiler import LANES, callback, intrinsic, kernel
-from dhub.kernels.memory import call, floats, ints, shift
+from dhub.kernels.compiler import LANES, BaseContext, Intrinsic, Signature, TypingContext, callback, intrinsic, kernel
+from dhub.kernels.memory import Pointer, Record, call, floats, ints, shift
 from dhub.kernels.pair import PAIR, TILE_COLS, TILE_ROWS
 from dhub.kernels.tiles import ALONG, BIAS, NORM, OFFSET, RESIDUAL, STEP, Recipe, Terms
 from dhub.kernels.vectors import I8, I16, I32, I64, Memory, Vec, accumulate, assemble, constant, splat
@@ -104,16 +106,18 @@ def fill(pairs: np.ndarray, buffer: np.ndarray, out: np.ndarray) -> None:
         for column in range(0, out.shape[1], TILE_COLS):
             call(pairs[0].tile, (pairs[0], row, column, tile))
             for i in range(min(TILE_ROWS, len(out) - row)):
-                line = out[row + i, column : column + TILE_COLS]
-                for j in range(len(line)):
-                    line[j] = tile[i * TILE_COLS + j]
+                tile_row = out[row + i, column : column + TILE_COLS]
+                for j in range(len(tile_row)):
+                    tile_row[j] = tile[i * TILE_COLS + j]
 
 
 @intrinsic
-def _row_product(typing: Any, x: Any, y: Any, upcoming: Any, depth: Any) -> Any:
+def _row_product(
+    typing: TypingContext, x: types.Type, y: types.Type, upcoming: types.Type, depth: types.Type
+) -> Intrinsic:
     """The integer screen's sum for two rows of `depth` words. It reads past their ends, and fetches a third."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
         x, y, upcoming = (Memory(builder, address, I32) for address in args[:3])
         unsigned = int(np.full(4, tiles.INTEGER_BIAS, np.uint8).view(np.int32)[0])
 
@@ -145,7 +149,7 @@ def _row_product(typing: Any, x: Any, y: Any, upcoming: Any, depth: Any) -> Any:
 def refine() -> int:
     """Writes the integer screen's bound at some places of a tile. Both operands are in rows."""
 
-    def at_places(pair: Any, row: int, column: int, places: Any, count: int, tile: Any) -> None:
+    def at_places(pair: Record, row: int, column: int, places: Pointer, count: int, tile: Pointer) -> None:
         a, b, size = pair.left, pair.right, 4 * pair.depth
         for at in range(count):
             i, j = row + places[at] // TILE_COLS, column + places[at] % TILE_COLS

@@ -6,7 +6,7 @@ that one load serves a vector of pairs.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -16,8 +16,18 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from dhub.kernels.compiler import LANES, REGISTERS, callback, cpu_has, intrinsic
-from dhub.kernels.memory import floats, shift
+from dhub.kernels.compiler import (
+    LANES,
+    REGISTERS,
+    BaseContext,
+    Intrinsic,
+    Signature,
+    TypingContext,
+    callback,
+    cpu_has,
+    intrinsic,
+)
+from dhub.kernels.memory import Pointer, Record, floats, shift
 from dhub.kernels.packing import AXES
 from dhub.kernels.pair import TILE, TILE_COLS, TILE_ROWS, TILE_SIGNATURE
 from dhub.kernels.vectors import F32, F64, I8, I16, I32, I64, Memory, Vec, accumulate, constant, splat
@@ -25,10 +35,10 @@ from dhub.kernels.vectors import F32, F64, I8, I16, I32, I64, Memory, Vec, accum
 #: Sums restart after this many features, which keeps their rounding error from growing with the width.
 SUM_BLOCK = 128
 #: Planes of the kernel for p = 0.25, 0.5, ..., 4.
-GRID_PLANES = 16
+GRID_NORMS = 16
 #: Relative error of a term. For `power` it is mostly the rounding of an exponent of up to 127; for `grid`,
 #: two estimated roots, each within 2⁻¹⁴.
-TERM_ERRORS = {"power": 2.5e-5, "grid": 2.0**-13 * cpu_has("avx512f")}
+TERM_ERRORS = {"power": 2.5e-5, "grid": 2.0**-13 if cpu_has("avx512f") else 0}
 #: The integers that this CPU multiplies fastest, if that beats float32.
 INTEGER: Any = np.int8 if cpu_has("avx512vnni") or cpu_has("dotprod") else np.int16 if cpu_has("avx2") else None
 #: Whether int16 products beat float32 ones.
@@ -51,7 +61,7 @@ class Terms:
     left: Callable[[int], Vec]
     right: Callable[[int], Vec]
     shrink: Vec
-    floor: Vec
+    absolute_error: Vec
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Recipe:
     #: (totals, x, y, p, one) -> totals
     add: Callable[..., list[Vec]]
     bound: Callable[[Vec, Terms], Vec]
-    planes: int = 1
+    metric_count: int = 1
     #: Sums restart after `block` elements, and are joined to those before. At 0 they start from the BIAS term.
     join: Callable[[Vec, Vec], Vec] = Vec.__add__
     block: int = SUM_BLOCK
@@ -77,7 +87,7 @@ class Recipe:
 
 
 def _shrunk(total: Vec, terms: Terms) -> Vec:
-    return total.times_plus(terms.shrink, terms.floor)
+    return total.times_plus(terms.shrink, terms.absolute_error)
 
 
 def _float_bound(total: Vec, terms: Terms) -> Vec:
@@ -87,8 +97,8 @@ def _float_bound(total: Vec, terms: Terms) -> Vec:
 def integer_bound(total: Vec, terms: Terms) -> Vec:
     """The left terms from STEP to the last axis are stored times −2."""
     bound = terms.left(OFFSET) + terms.right(OFFSET)
-    for mine, theirs in ((RESIDUAL, NORM), (NORM, RESIDUAL), *((axis, axis) for axis in range(ALONG, BIAS))):
-        bound = terms.left(mine).times_plus(terms.right(theirs), bound)
+    for of_left, of_right in ((RESIDUAL, NORM), (NORM, RESIDUAL), *((axis, axis) for axis in range(ALONG, BIAS))):
+        bound = terms.left(of_left).times_plus(terms.right(of_right), bound)
     return (total.convert("sitofp", F32) * terms.left(STEP)).times_plus(terms.right(STEP), bound)
 
 
@@ -178,10 +188,10 @@ def recipe(name: str, itemsize: int = 4) -> Recipe:
         return direct(4, WIDE, lambda t, gap, p, one: [abs(gap).max(t[0])], join=Vec.max)
     if name == "power":
         return direct(2, WIDE // 2, lambda t, gap, p, one: [t[0] + _any_power(abs(gap), p)])
-    first, last = (1, GRID_PLANES) if name == "grid" else (int(name.removeprefix("quarters")),) * 2
+    first, last = (1, GRID_NORMS) if name == "grid" else (int(name.removeprefix("quarters")),) * 2
     steps = range(first, last + 1)
     shape = (1, 1) if name == "grid" else (4, WIDE)
-    return direct(*shape, lambda t, gap, p, one: _quarter_sums(t, abs(gap), steps, one), planes=len(steps))
+    return direct(*shape, lambda t, gap, p, one: _quarter_sums(t, abs(gap), steps, one), metric_count=len(steps))
 
 
 def _emit_sums(plan: Recipe, left: Memory, right: Memory, depth: Any, zeros: list[Vec], *scalars: Vec) -> Any:
@@ -198,7 +208,7 @@ def _emit_sums(plan: Recipe, left: Memory, right: Memory, depth: Any, zeros: lis
         for row in rows:
             x = broadcast(row, at)
             for y in columns:
-                updated += plan.add(totals[len(updated) :][: plan.planes], x, y, *scalars)
+                updated += plan.add(totals[len(updated) :][: plan.metric_count], x, y, *scalars)
         return updated
 
     def add_block(start: Any, totals: list[Vec]) -> list[Vec]:
@@ -217,8 +227,18 @@ def _emit_sums(plan: Recipe, left: Memory, right: Memory, depth: Any, zeros: lis
 
 def _block(plan: Recipe) -> Any:
     @intrinsic
-    def block(typing: Any, operands: Any, terms: Any, pitches: Any, depth: Any, reals: Any, out: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def block(
+        typing: TypingContext,
+        operands: types.Type,
+        terms: types.Type,
+        pitches: types.Type,
+        depth: types.Type,
+        reals: types.Type,
+        out: types.Type,
+    ) -> Intrinsic:
+        def emit(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> ir.Value:
             def side(argument: int, which: int, element: Any) -> Memory:
                 return Memory(builder, builder.extract_value(args[argument], which), element)
 
@@ -227,16 +247,24 @@ def _block(plan: Recipe) -> Any:
                 memory = side(1, which, F32) + builder.mul(pitch, I64(name)) + at
                 return memory.load(LANES) if which else memory.splat(LANES)
 
-            p, one, shrink, floor = (splat(builder, builder.extract_value(args[4], i), LANES) for i in range(4))
+            p, one, shrink, absolute_error = (
+                splat(builder, builder.extract_value(args[4], i), LANES) for i in range(4)
+            )
             places = [(row, vector * LANES) for row in range(plan.rows) for vector in range(plan.vectors)]
-            zeros = [constant(builder, I32 if plan.element == I32 else F32, LANES, 0)] * (len(places) * plan.planes)
+            zeros = [constant(builder, I32 if plan.element == I32 else F32, LANES, 0)] * (
+                len(places) * plan.metric_count
+            )
             if not plan.block:
                 zeros = [term(0, row, BIAS).convert("bitcast", I32) for row, _ in places]
             sums = _emit_sums(plan, side(0, 0, plan.element), side(0, 1, plan.element), args[3], zeros, p, one)
             for at, total in enumerate(sums):
-                row, column = places[at // plan.planes]
-                bound = plan.bound(total, Terms(partial(term, 0, row), partial(term, 1, column), shrink, floor))
-                (Memory(builder, args[5], F32) + (at % plan.planes * TILE + row * TILE_COLS + column)).store(bound)
+                row, column = places[at // plan.metric_count]
+                bound = plan.bound(
+                    total, Terms(partial(term, 0, row), partial(term, 1, column), shrink, absolute_error)
+                )
+                (Memory(builder, args[5], F32) + (at % plan.metric_count * TILE + row * TILE_COLS + column)).store(
+                    bound
+                )
             return context.get_dummy_value()
 
         return types.void(operands, terms, pitches, types.int64, reals, out), emit
@@ -248,10 +276,10 @@ def _block(plan: Recipe) -> Any:
 def dense(plan: Recipe) -> int:
     block, rows, columns, itemsize = _block(plan), plan.rows, plan.columns, 8 if plan.element == F64 else 4
 
-    def tile(pair: Any, row: int, column: int, out: Any) -> None:
+    def tile(pair: Record, row: int, column: int, out: Pointer) -> None:
         a, b, size = pair.left, pair.right, pair.depth * itemsize
         one = np.float32(pair.depth > 0)
-        reals = np.float32(pair.p), one, np.float32(1 / np.sqrt(pair.growth)), np.float32(-pair.floor)
+        reals = np.float32(pair.p), one, np.float32(1 / np.sqrt(pair.growth)), np.float32(-pair.absolute_error)
         for j in range(0, min(TILE_COLS, b.count - column), columns):
             for i in range(0, min(TILE_ROWS, a.count - row), rows):
                 operands = a.operand + (row + i) * size, b.operand + (column + j) * size

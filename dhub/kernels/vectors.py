@@ -16,7 +16,7 @@ _BYTES = {F32: 4, F64: 8, I8: 1, I16: 2, I32: 4, I64: 8}
 class Vec:
     """An LLVM vector with arithmetic operators. A plain number stands for itself in every lane."""
 
-    def __init__(self, builder: Any, value: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, value: Any) -> None:
         self.builder, self.value = builder, value
         self.element, self.lanes = value.type.element, value.type.count
 
@@ -90,7 +90,7 @@ class Vec:
 class Memory:
     """Values of one type from an address on. Adding an index moves along them."""
 
-    def __init__(self, builder: Any, address: Any, element: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, address: Any, element: Any) -> None:
         cast = builder.inttoptr if isinstance(address.type, ir.IntType) else builder.bitcast
         self.builder, self.element, self.pointer = builder, element, cast(address, element.as_pointer())
 
@@ -119,18 +119,18 @@ class Memory:
         self.builder.store(vector.value, self._vectors(vector.lanes), align=_BYTES[self.element])
 
 
-def constant(builder: Any, element: Any, lanes: int, number: float) -> Vec:
+def constant(builder: ir.IRBuilder, element: Any, lanes: int, number: float) -> Vec:
     return Vec(builder, ir.Constant(ir.VectorType(element, lanes), [number] * lanes))
 
 
-def assemble(builder: Any, scalars: Sequence[Any]) -> Vec:
+def assemble(builder: ir.IRBuilder, scalars: Sequence[Any]) -> Vec:
     vector = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), ir.Undefined)
     for lane, scalar in enumerate(scalars):
         vector = builder.insert_element(vector, scalar, I32(lane))
     return Vec(builder, vector)
 
 
-def splat(builder: Any, scalar: Any, lanes: int) -> Vec:
+def splat(builder: ir.IRBuilder, scalar: Any, lanes: int) -> Vec:
     single = assemble(builder, [scalar])
     return single.shuffle(single, [0] * lanes)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from dhub.arrays import Rows
 from dhub.metrics.caveats import Caveat
 from dhub.metrics.points import Points
 
@@ -58,7 +59,7 @@ class Metric:
     #: Makes `Points` of a block of rows.
     prepare: Callable[..., Points] = field(default=Points, compare=False)
     #: Whether the input holds the distances themselves.
-    given: bool = field(default=False, compare=False)
+    precomputed: bool = field(default=False, compare=False)
     #: Whether it is never negative, so that ratios of it mean something.
     is_distance: bool = field(default=True, compare=False)
     #: Whether it is 1 − cos of an angle, so that √(2d) is a Euclidean distance.
@@ -88,7 +89,7 @@ class Metric:
     def to_dict(self, prefix: str = "") -> dict[str, Any]:
         return {f"{prefix}metric": self.name, f"{prefix}p": self.p}
 
-    def points(self, values: Any, lean: bool = False) -> Points:
+    def points(self, values: Rows, lean: bool = False) -> Points:
         """Rows of their working type, ready to be paired. `lean` ones are never packed, and so never screened."""
         return self.prepare(values, lean=lean)
 
@@ -105,17 +106,18 @@ class Metric:
 
         For `sparse` rows, `features` counts the stored values.
         """
-        if self.given:
+        if self.precomputed:
             return _TERM_BYTES
         if sparse:
-            return int(features * _SPARSE_BYTES[not left_only]) + _TERM_BYTES
+            return int(features * _SPARSE_BYTES[0 if left_only else 1]) + _TERM_BYTES
         # Angular rows whose squares would leave float64 are rescaled in a copy.
-        total = features * 8 * (self.angular and itemsize == 8) + _TERM_BYTES
+        total = (features * 8 if self.angular and itemsize == 8 else 0) + _TERM_BYTES
         if lean:
             return int(total)
         size = max(self._operand_bytes(screen, itemsize) for screen in {*self.screens.dense, *self.screens.tight})
         # The left side's sieve comes in both forms.
-        return int(total + (features + 2) * (size + 2 * self.is_product if left_only else 2 * size))
+        left = size + 2 if self.is_product else size
+        return int(total + (features + 2) * (left if left_only else 2 * size))
 
     def _operand_bytes(self, screen: str, itemsize: int) -> int:
         # The integer screen's share covers its sieve and the samples that are packed beside it.
@@ -125,14 +127,14 @@ class Metric:
 
     def fixed_bytes(self, features: float, itemsize: int, *, sparse: bool = False, lean: bool = False) -> int:
         """The most that a panel takes beside `packed_bytes` for each of its rows."""
-        if sparse or self.given:
+        if sparse or self.precomputed:
             return _FIXED_ROWS * _TERM_BYTES
         row = _TERM_BYTES if lean else self.packed_bytes(features, itemsize)
         return int(_FIXED_ROWS * row + _FEATURE_BYTES * features)
 
     def pair_nanoseconds(self, width: float, sparse: bool, accuracy: Accuracy = "screen") -> float:
         """The rough cost of a pair of rows that store `width` values each."""
-        if self.given:
+        if self.precomputed:
             return 5
         if sparse:
             merged = accuracy == "canonical" or self.screens.sparse == "canonical"

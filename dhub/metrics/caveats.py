@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from dhub.arrays import Rows
 
 
 @dataclass(frozen=True)
 class Caveat:
     name: str
     #: How many such rows a dense or CSR block holds.
-    count: Callable[[Any], int]
+    count: Callable[[Rows], int]
     text: str
 
     def warning(self, source: str, count: int) -> str:
         return f"{source} has {count:,} {self.text}"
 
 
-def _constants(rows: Any) -> np.ndarray:
+def _constants(rows: Rows) -> np.ndarray:
     """The value of each row that has only one."""
     if not isinstance(rows, np.ndarray):
         low, high = (extreme(axis=1).toarray().ravel() for extreme in (rows.min, rows.max))
@@ -31,11 +33,11 @@ def _constants(rows: Any) -> np.ndarray:
     return low[low == rows.max(axis=1)]
 
 
-def _count_zero(rows: Any) -> int:
+def _count_zero(rows: Rows) -> int:
     return int((_constants(rows) == 0).sum())
 
 
-def _count_constant(rows: Any) -> int:
+def _count_constant(rows: Rows) -> int:
     return len(_constants(rows))
 
 
@@ -52,24 +54,27 @@ _SENTINELS = (999, 999.9, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535, 2**3
 _SENTINEL_STANDS_OUT, _STANDS_OUT = 50, 1e9
 
 
-class Cell(NamedTuple):
+class MatrixEntry(NamedTuple):
     row: int
     column: int
     value: float
 
     @classmethod
-    def largest(cls, rows: Any, sizes: np.ndarray, first_row: int) -> Cell:
+    def largest(cls, rows: Rows, sizes: np.ndarray, first_row: int) -> MatrixEntry:
         """In a dense or CSR block whose rows' largest magnitudes are `sizes`."""
         row = int(np.argmax(sizes))
         if not sizes[row]:
             return cls(first_row, 0, 0.0)
-        dense = isinstance(rows, np.ndarray)
-        values = (rows[row] if dense else rows.data[rows.indptr[row] : rows.indptr[row + 1]]).astype(np.float64)
-        at = int(np.argmax(abs(values)))
-        return cls(first_row + row, at if dense else int(rows.indices[rows.indptr[row] + at]), float(values[at]))
+        if isinstance(rows, np.ndarray):
+            values, columns = rows[row], np.arange(rows.shape[1])
+        else:
+            stored = slice(*rows.indptr[row : row + 2])
+            values, columns = rows.data[stored], rows.indices[stored]
+        at = int(np.argmax(abs(values.astype(np.float64))))
+        return cls(first_row + row, int(columns[at]), float(values[at]))
 
 
-def fill_value_warning(source: str, cell: Cell, sample: np.ndarray) -> str | None:
+def fill_value_warning(source: str, cell: MatrixEntry, sample: np.ndarray) -> str | None:
     """What to tell the user if an input's largest cell dwarfs all other values in a sample of its rows."""
     sizes, size = abs(sample), abs(cell.value)
     others = float(sizes.max(initial=0, where=sizes < size))

@@ -35,7 +35,7 @@ class Frame:
     def of(cls, metric: Metric, magnitude: float, sample: np.ndarray, sparse: bool = False) -> Frame:
         sizes = abs(sample).max(axis=1, initial=0)
         typical = float(np.quantile(sizes[sizes > 0], 0.5, method="higher")) if sizes.any() else 0.0
-        if sparse or metric.given:
+        if sparse or metric.precomputed:
             return cls(magnitude, np.empty(0), np.empty((AXES, 0)), typical)
         levels = (float(sample.min()), float(sample.max())) if sample.size and sample.min() < sample.max() else (0, 1)
         if metric.angular:
@@ -58,7 +58,7 @@ class Frame:
 
         With `cut_off`, a few huge values do not push the ordinary rows' keys out of the range's low end.
         """
-        if not metric.degree and not metric.given:
+        if not metric.degree and not metric.precomputed:
             return 1.0, math.inf
         power = largest_p if largest_p <= LARGEST_P else 1
         top, bottom = int(min(40, 90 / power)), int(min(30, 60 / power))

@@ -77,13 +77,24 @@ DOT = Metric(
 )
 #: The input's own entries.
 PRECOMPUTED = Metric(
-    "precomputed", None, "given", _direct("canonical", "canonical"), Costs(0, 0, 0), degree=0, triangle=None, given=True
+    "precomputed",
+    None,
+    "precomputed",
+    _direct("canonical", "canonical"),
+    Costs(0, 0, 0),
+    degree=0,
+    triangle=None,
+    precomputed=True,
 )
 
-METRICS = {
-    each.name: each
-    for each in (EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, CORRELATION, HAMMING, JACCARD, DOT, PRECOMPUTED)
-}
+METRICS: dict[str, Metric] = {}
+
+
+def add(*metrics: Metric) -> None:
+    METRICS.update((each.name, each) for each in metrics)
+
+
+add(EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, CORRELATION, HAMMING, JACCARD, DOT, PRECOMPUTED)
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "angular": "cosine"}
 
 

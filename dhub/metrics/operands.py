@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dhub.kernels import packing, scalar_tiles, tiles
 from dhub.kernels.memory import Struct, aligned
@@ -28,7 +29,7 @@ class Keys:
     #: Larger values are cut off here. That can only shorten a distance, but leaves their rows no upper bound.
     ceiling: float
     #: The error that does not depend on the rows.
-    floor: float
+    absolute_error: float
 
 
 def side(fields: Fields) -> Struct:
@@ -40,7 +41,7 @@ def padded(count: int) -> int:
     return (count // TILE_COLS + 2) * TILE_COLS
 
 
-def empty_operand(count: int, width: int, dtype: Any) -> np.ndarray:
+def empty_operand(count: int, width: int, dtype: DTypeLike) -> np.ndarray:
     """Zeros with room for the last block of rows or of columns that a tile kernel reads."""
     return aligned(((count + 5) // 64 * 64 + 64, width), dtype)
 
@@ -50,7 +51,7 @@ def sum_error(width: int) -> float:
     return (min(width, tiles.SUM_BLOCK) + width // tiles.SUM_BLOCK + 4) * ROUNDING * 1.01
 
 
-def line(count: int, values: Any) -> np.ndarray:
+def padded_row(count: int, values: ArrayLike) -> np.ndarray:
     result = aligned((padded(count),), np.float32)
     result[:count] = values
     return result
@@ -87,8 +88,8 @@ def _cut_rows(points: Points, keys: Keys) -> np.ndarray:
     return np.flatnonzero([] if keys.ceiling == np.inf else fingerprint(points.rows)[1] > keys.ceiling)
 
 
-def _errors(count: int, errors: Any, cut: np.ndarray) -> np.ndarray:
-    result = line(count, errors)
+def _errors(count: int, errors: np.ndarray | float, cut: np.ndarray) -> np.ndarray:
+    result = padded_row(count, errors)
     result[cut] = np.inf
     return result
 
@@ -107,13 +108,21 @@ def products(points: Points, keys: Keys, integer: bool = False, short: bool = Fa
     sums = np.zeros((count, packing.ALONG_AXES + packing.AXES))
     centre = keys.frame.centre if points.cosine else keys.frame.centre * scale
     factors = points.inverse_norms() if points.cosine else np.full(count, scale)
-    how = points.means, factors, keys.ceiling * scale, centre, keys.frame.axes * (not short), levels, longest
+    how = (
+        points.means,
+        factors,
+        keys.ceiling * scale,
+        centre,
+        (np.zeros_like(keys.frame.axes) if short else keys.frame.axes),
+        levels,
+        longest,
+    )
     packing.round_rows(frozen(points.rows), *how, np.empty(width), operand, sums)
     squares = offsets = sums[:, packing.SQUARES]
     # The canonical distance has rounding errors of its own, where they are not relative to it.
-    error: Any = (width + 8) * 2.0**-100
+    error: np.ndarray | float = (width + 8) * 2.0**-100
     if metric.angular:
-        offsets, error = squares + (factors == 0), (width + 8) * 2.0**-49
+        offsets, error = squares + np.where(factors == 0, 1, 0), (width + 8) * 2.0**-49
     elif not metric.is_distance:
         centre_squares = float(np.square(centre).sum())
         offsets = -2 * sums[:, packing.ALONG_CENTRE] - centre_squares
@@ -127,7 +136,7 @@ def products(points: Points, keys: Keys, integer: bool = False, short: bool = Fa
     terms = aligned((tiles.BIAS + 1, padded(count)), np.float32)
     terms[: tiles.ALONG, :count] = offsets - error, sums[:, packing.STEP_SIZE], lost, rests
     terms[tiles.ALONG : tiles.BIAS, :count] = sums[:, packing.ALONG_AXES :].T
-    terms[tiles.BIAS, :count].view(np.int32)[:] = -tiles.INTEGER_BIAS * (not short) * sums[:, packing.ROUNDED_SUM]
+    terms[tiles.BIAS, :count].view(np.int32)[:] = (0 if short else -tiles.INTEGER_BIAS) * sums[:, packing.ROUNDED_SUM]
     if not metric.is_distance:
         terms[tiles.OFFSET, cut] = -np.inf
     words = operand.view(np.int32) if integer else operand
@@ -145,13 +154,13 @@ def direct(points: Points, keys: Keys) -> Fields:
     if not points.cosine:
         rows = np.clip(points.rows, -keys.ceiling, keys.ceiling, out=operand[:count]) if len(cut) else points.rows
         np.ldexp(rows, int(np.log2(keys.scale)), out=operand[:count])
-        return {"operand": operand, "error": _errors(count, 2 * keys.floor, cut)}
+        return {"operand": operand, "error": _errors(count, 2 * keys.absolute_error, cut)}
     factors, rows = points.inverse_norms(), operand[:count, :width]
     np.subtract(points.rows, points.means[:, None], out=rows)
     rows *= factors[:, None]
     # A zero vector is orthogonal to all others, but also at 1, not 0, from its own kind.
     operand[:count, width] = factors == 0
-    return {"operand": operand, "error": line(count, 2 * keys.floor + 2 * (factors == 0))}
+    return {"operand": operand, "error": padded_row(count, 2 * keys.absolute_error + np.where(factors == 0, 2, 0))}
 
 
 def unscaled(points: Points, keys: Keys) -> Fields:
@@ -159,7 +168,11 @@ def unscaled(points: Points, keys: Keys) -> Fields:
     count, width = points.rows.shape
     operand = empty_operand(count, width, points.rows.dtype)
     operand[:count] = points.rows
-    return {"operand": operand, "terms": line(count, 1 / width), "error": line(count, 2 * keys.floor)}
+    return {
+        "operand": operand,
+        "terms": padded_row(count, 1 / width),
+        "error": padded_row(count, 2 * keys.absolute_error),
+    }
 
 
 def _bits(mask: np.ndarray) -> np.ndarray:
@@ -178,13 +191,21 @@ def two_levels(points: Points, keys: Keys) -> Fields:
     count, width = points.rows.shape
     low, high = (_bits(points.rows == level) for level in keys.frame.levels)
     hidden = (width - _ones(low | high, count)) / width * (1 + 8 * ROUNDING)
-    return {"operand": high, "terms": line(count, 1 / width), "error": line(count, hidden + 2 * keys.floor)}
+    return {
+        "operand": high,
+        "terms": padded_row(count, 1 / width),
+        "error": padded_row(count, hidden + 2 * keys.absolute_error),
+    }
 
 
 def sets(points: Points, keys: Keys) -> Fields:
     """A bit for each value that is not zero."""
     count, operand = points.count, _bits(points.rows != 0)
-    return {"operand": operand, "terms": line(count, _ones(operand, count)), "error": line(count, 2 * keys.floor)}
+    return {
+        "operand": operand,
+        "terms": padded_row(count, _ones(operand, count)),
+        "error": padded_row(count, 2 * keys.absolute_error),
+    }
 
 
 def sparse(points: Points, keys: Keys, indexed: bool) -> Fields:
@@ -196,10 +217,10 @@ def sparse(points: Points, keys: Keys, indexed: bool) -> Fields:
     counts = metric.screens.sparse == "sparse counts"
     powers = values != 0 if counts else abs(values) ** (metric.p or 2)
     totals = second = np.bincount(owners, powers, count)
-    error = 0 if counts else totals * 4 * ROUNDING + keys.floor
+    error = 0 if counts else totals * 4 * ROUNDING + keys.absolute_error
     if points.cosine:
         # A row's mean is taken off only after its products are summed, which costs the digits that it held.
-        error = 4 * ROUNDING + keys.floor + (width + 8) * 2.0**-48 * totals * points.centred
+        error = 4 * ROUNDING + keys.absolute_error + (width + 8) * 2.0**-48 * totals * points.centred
         totals, second = np.ones(count), points.means * points.inverse_norms() * (2 * width) ** 0.5
     terms = np.zeros(2 * padded(count) + TILE_COLS)
     terms[:count], terms[-padded(count) :][:count] = (totals if metric.is_distance else 0) - error, second
@@ -219,5 +240,5 @@ def sparse(points: Points, keys: Keys, indexed: bool) -> Fields:
 def canonical(points: Points, keys: Keys, indexed: bool) -> Fields:
     count = points.count
     scratch = np.empty(TILE_COLS + BATCH)
-    errors = _errors(count, 2 * keys.floor, _cut_rows(points, keys))
+    errors = _errors(count, 2 * keys.absolute_error, _cut_rows(points, keys))
     return {"operand": np.arange(count, dtype=np.int32), "terms": scratch, "error": errors}

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.kernels import canonical, hashing
 
 
@@ -25,7 +26,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _flat(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+def _flat(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """All values in row order, and where each row starts."""
     if isinstance(rows, np.ndarray):
         values = np.ascontiguousarray(rows, working_type(rows.dtype)).reshape(-1)
@@ -33,10 +34,10 @@ def _flat(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     return frozen(rows.data.astype(np.float64, copy=False)), rows.indptr.astype(np.int64)
 
 
-def fingerprint(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+def fingerprint(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Each row's hash as two words, and its largest magnitude, which is NaN or inf if any value is."""
     dense = isinstance(rows, np.ndarray)
-    features = np.arange(rows.shape[1]) if dense else rows.indices.astype(np.int64)
+    features = np.arange(rows.shape[1]) if isinstance(rows, np.ndarray) else rows.indices.astype(np.int64)
     keys = np.empty((2, len(features)), np.uint64)
     hashing.feature_keys(features, keys)
     hashes, sizes = np.empty((rows.shape[0], 2), np.uint64), np.empty(rows.shape[0], np.int64)
@@ -86,12 +87,13 @@ class Packed(dict[str, dict[str, Any]]):
 
 
 class Points:
-    """Dense rows of one float type, sparse rows of float64, or a block of given distances. Threads may share them."""
+    """Dense rows of one float type, sparse rows of float64, or precomputed distances. Threads may share them."""
 
-    def __init__(self, rows: Any, *, cosine: bool = False, centred: bool = False, lean: bool = False) -> None:
+    def __init__(self, rows: Rows, *, cosine: bool = False, centred: bool = False, lean: bool = False) -> None:
         self.count: int = rows.shape[0]
         self.sparse = not isinstance(rows, np.ndarray)
-        self.rows = _within_range(rows) if cosine and rows.dtype == np.float64 else rows
+        # Which of the two kinds it is follows from `sparse`, which a type checker cannot see.
+        self.rows: Any = _within_range(rows) if cosine and rows.dtype == np.float64 else rows
         self.cosine, self.centred, self.lean = cosine, centred, lean
         self.lock = threading.Lock()
         self._in_use: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictionary()
@@ -133,7 +135,7 @@ class Points:
         """Let go of the packed forms that no caller holds."""
         self._latest = None
 
-    def only(self, kept: Any) -> Points:
+    def only(self, kept: np.ndarray | slice | list[int]) -> Points:
         """The rows that a mask, a slice or their numbers pick."""
         return Points(self.rows[kept], cosine=self.cosine, centred=self.centred, lean=self.lean)
 
@@ -146,7 +148,7 @@ def spread_out(total: int, count: int, offset: float) -> np.ndarray:
     return np.unique(((np.arange(count) + offset) * (total / count)).astype(np.int64))
 
 
-def _within_range(rows: Any) -> Any:
+def _within_range(rows: Rows) -> Rows:
     """Rescale by a power of two, which changes no cosine, the rows whose squares would leave float64."""
     exponents = np.frexp(fingerprint(rows)[1])[1]
     exponents[abs(exponents) < 200] = 0

@@ -43,8 +43,8 @@ def choices(metric: Metric, points: Points, *, tight: bool) -> list[str]:
 
 
 def _exact(metric: Metric, points: Points) -> int:
-    if metric.given:
-        return canonical.given()
+    if metric.precomputed:
+        return canonical.precomputed()
     return canonical.sparse(metric.form) if points.sparse else canonical.dense(metric.form, points.rows.itemsize)
 
 
@@ -70,7 +70,7 @@ def _counting(pack: Callable[..., Fields], recipe: Callable[[str, int], tiles.Re
     return _Screen(pack, recipe, lambda *_: 8 * ROUNDING, sums=False)
 
 
-_DIRECT = ("l2", "power", "grid", *(f"quarters{step + 1}" for step in range(tiles.GRID_PLANES)))
+_DIRECT = ("l2", "power", "grid", *(f"quarters{step + 1}" for step in range(tiles.GRID_NORMS)))
 _CANONICAL = _Screen(operands.canonical, None, lambda *_: 4 * ROUNDING, False, lambda _: scalar_tiles.canonical())
 _SCREENS = {
     "integer": _Screen(partial(operands.products, integer=True), tiles.recipe),
@@ -113,8 +113,8 @@ class Pairing:
         cut_off = screen not in (None, "canonical") and (metric.is_distance or for_nearest)
         scale, ceiling = frame.scale(metric, 4 if screen == "grid" else metric.p or 2, cut_off)
         forms = [self._key_form(each, scale) for each in metrics]
-        self._keys = operands.Keys(metric, frame, scale, ceiling, max(form["floor"] for form in forms))
-        shared = {"width": self.width, "floor": self._keys.floor, **self._sides()}
+        self._keys = operands.Keys(metric, frame, scale, ceiling, max(form["absolute_error"] for form in forms))
+        shared = {"width": self.width, "absolute_error": self._keys.absolute_error, **self._sides()}
         records = [
             form | shared | {"exact": _exact(each, left), "p": each.p or 2}
             for each, form in zip(metrics, forms, strict=True)
@@ -136,12 +136,12 @@ class Pairing:
         elif power < 1:
             shrink = max(width ** (-1 / power), 2.0**-900)
         error = self._screen.error(str(self.screen), width, power)
-        floor = (width + 8) * 2.0 ** (-48 if metric.angular else -119 * min(power, 1))
+        absolute_error = (width + 8) * 2.0 ** (-48 if metric.angular else -119 * min(power, 1))
         if not metric.is_distance:
-            floor += width * (2.0**-536 * scale) ** 2
-        plane = metric.quarters - 1 if self.screen == "grid" else 0
+            absolute_error += width * (2.0**-536 * scale) ** 2
+        metric_index = metric.quarters - 1 if self.screen == "grid" else 0
         form = {"gain": gain, "power": power, "shrink": shrink, "growth": (1 + error) ** 2}
-        return form | {"floor": floor, "plane": plane}
+        return form | {"absolute_error": absolute_error, "metric_index": metric_index}
 
     def _sides(self) -> dict[str, Any]:
         if self.screen is None:
@@ -207,7 +207,7 @@ class Pairing:
 
 def _trial(
     metric: Metric, left: Points, right: Points, frame: Frame, screen: str, for_nearest: bool = False
-) -> tuple[Pairing, Any, Any]:
+) -> tuple[Pairing, np.ndarray, np.ndarray]:
     """A screen's lower and upper bounds on one tile of rows from all over the two panels."""
     samples = left.sample(TILE_ROWS, 0.25), right.sample(TILE_COLS, 0.5)
     trial = Pairing([metric], *samples, frame, screen, for_nearest=for_nearest)

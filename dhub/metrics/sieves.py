@@ -54,7 +54,7 @@ class Prefix:
 
     def project(self, rows: np.ndarray) -> np.ndarray:
         count, width = rows.shape
-        left, zeros = operands.empty_operand(count, width, np.float32), operands.line(max(count, self.length), 0)
+        left, zeros = operands.empty_operand(count, width, np.float32), operands.padded_row(max(count, self.length), 0)
         np.multiply(rows, np.float32(-0.5), out=left[:count])  # The tile gives −2 × the product.
         sides = {"left": (count, left), "right": (self.length, self.operand)}
         fields = {name: operands.side({"count": n, "operand": at, "terms": zeros}) for name, (n, at) in sides.items()}
@@ -97,14 +97,14 @@ def candidates(pairing: Pairing) -> list[Prefix | None]:
         if key not in _learned and 2 * _NARROWEST <= width <= min(_WIDEST_ROTATED, longer.count / _ROWS_PER_FEATURE):
             _learned.clear()
             _learned[key] = _learn(_whole_rows(pairing.forms(longer), longer))
-        return [*[None] * kernel.IN_16_BITS, *_learned.get(key, ())]
+        return [*([None] if kernel.IN_16_BITS else []), *_learned.get(key, ())]
 
 
 def relative_cost(prefix: Prefix | None, width: int, passing: float, packed_per_pair: float = 0) -> float:
     """The time with this sieve over that of the integer screen alone, if a share of the pairs is `passing`."""
     length, projecting = (prefix.length, prefix.length / tiles.FLOAT_SHARE) if prefix else (width, 0)
     refining, packing = _REFINING * width + _REFINING_ONCE, width * (_PACKING + projecting)
-    return (length / (1 + kernel.IN_16_BITS) + passing * refining + packed_per_pair * packing) / width
+    return (length / (2 if kernel.IN_16_BITS else 1) + passing * refining + packed_per_pair * packing) / width
 
 
 def _pack(whole: np.ndarray, integer: Fields, prefix: Prefix | None) -> Fields:

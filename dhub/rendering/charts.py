@@ -74,7 +74,8 @@ def figure(charts: Sequence[Chart], titled: bool = True) -> Figure:
         axes.tick_params(which="both", color=GREY)
         chart.draw(axes)
         if titled:
-            axes.set_title(chart.title, loc="left", pad=24 if axes.get_legend() else 8, size=11, weight="bold")
+            title = axes.set_title(chart.title, loc="left", pad=24 if axes.get_legend() else 8, size=11, weight="bold")
+            title.set(parse_math=False, usetex=False)  # it may hold users' text
     return whole
 
 

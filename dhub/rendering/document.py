@@ -107,31 +107,31 @@ class Headline:
     """A finding in a few words, and what supports it."""
 
     text: Text
-    blocks: Blocks = ()
+    nodes: Nodes = ()
     #: Colours it: "low", "moderate", "strong", "extreme" or "undetermined".
     tone: str | None = None
 
 
 @dataclass(frozen=True)
 class Section:
-    """A terminal shows the blocks without the title."""
+    """A terminal shows the nodes without the title."""
 
     title: Text
-    blocks: Blocks
+    nodes: Nodes
 
 
 @dataclass(frozen=True)
 class SideBySide:
-    """Each list of blocks is one column, where the window is wide enough."""
+    """Each list of nodes is one column, where the window is wide enough."""
 
-    columns: Sequence[Blocks]
+    columns: Sequence[Nodes]
 
 
 @dataclass(frozen=True)
 class Extra:
     """What a terminal leaves out. With a `summary`, a page folds it away behind those words."""
 
-    blocks: Blocks
+    nodes: Nodes
     summary: Text | None = None
 
 
@@ -139,12 +139,12 @@ class Extra:
 class Deferred:
     """What takes a computation of its own, and so appears only in a report."""
 
-    make: Callable[[], Blocks]
+    make: Callable[[], Nodes]
 
 
-Block = Paragraph | Command | Table | Charts | Tiles | Glossary | Headline | Section | SideBySide | Extra | Deferred
-#: None stands for a block that does not apply.
-Blocks = Sequence[Block | None]
+Node = Paragraph | Command | Table | Charts | Tiles | Glossary | Headline | Section | SideBySide | Extra | Deferred
+#: None stands for a node that does not apply.
+Nodes = Sequence[Node | None]
 
 
 @dataclass(frozen=True)
@@ -154,14 +154,14 @@ class Document:
     #: What was measured, and how, in one line.
     subject: Text
     headline: Headline
-    blocks: Blocks = ()
+    nodes: Nodes = ()
 
 
-def charts_in(blocks: Blocks) -> Iterator[Chart]:
-    for block in blocks:
-        if isinstance(block, Charts):
-            yield from block.make()
-        elif isinstance(block, Headline | Section | Extra):
-            yield from charts_in(block.blocks)
-        elif isinstance(block, SideBySide):
-            yield from charts_in([each for column in block.columns for each in column])
+def charts_in(nodes: Nodes) -> Iterator[Chart]:
+    for node in nodes:
+        if isinstance(node, Charts):
+            yield from node.make()
+        elif isinstance(node, Headline | Section | Extra):
+            yield from charts_in(node.nodes)
+        elif isinstance(node, SideBySide):
+            yield from charts_in([each for column in node.columns for each in column])

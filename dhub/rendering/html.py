@@ -12,7 +12,6 @@ from xml.etree.ElementTree import Element, tostring
 
 from dhub.rendering.charts import Chart, as_svg
 from dhub.rendering.document import (
-    Blocks,
     Charts,
     Command,
     Deferred,
@@ -20,6 +19,7 @@ from dhub.rendering.document import (
     Extra,
     Glossary,
     Headline,
+    Nodes,
     Paragraph,
     Section,
     SideBySide,
@@ -51,7 +51,7 @@ _MOST_STACKED = 7
 def page(document: Document) -> str:
     header = _tag("header", _tag("h1", document.title), _tag("p", document.subject, css="muted"))
     main = _tag(
-        "main", header, *_Renderer(charts=True, deferred=True).of([document.headline, *document.blocks]), css="dhub"
+        "main", header, *_Renderer(charts=True, deferred=True).of([document.headline, *document.nodes]), css="dhub"
     )
     head = _markup(_tag("title", document.title), _style())
     return f'{MARK}{_HEAD}{head}\n</head>\n<body style="margin: 0">\n{_markup(main)}\n</body>\n</html>\n'
@@ -60,9 +60,9 @@ def page(document: Document) -> str:
 def cell(document: Document) -> str:
     """Without matplotlib it has no charts."""
     renderer = _Renderer(charts=find_spec("matplotlib") is not None, deferred=False)
-    blocks = renderer.of([Paragraph(document.subject, "muted"), document.headline, *document.blocks])
+    nodes = renderer.of([Paragraph(document.subject, "muted"), document.headline, *document.nodes])
     # The last two classes keep Jupyter from taking dollar signs in an id for a formula.
-    return _markup(_style(), _tag("div", *blocks, css="dhub cell tex2jax_ignore mathjax_ignore"))
+    return _markup(_style(), _tag("div", *nodes, css="dhub cell tex2jax_ignore mathjax_ignore"))
 
 
 def _style() -> Element:
@@ -101,40 +101,40 @@ class _Renderer:
     charts: bool
     deferred: bool
 
-    def of(self, blocks: Blocks) -> Iterator[Element]:
-        for block in blocks:
-            match block:
+    def of(self, nodes: Nodes) -> Iterator[Element]:
+        for node in nodes:
+            match node:
                 case None:
                     pass
                 case Paragraph():
-                    yield _tag("p", block.text, css=block.style)
+                    yield _tag("p", node.text, css=node.style)
                 case Command():
-                    yield _tag("pre", block.text)
+                    yield _tag("pre", node.text)
                 case Table():
-                    yield from _table(block)
+                    yield from _table(node)
                 case Charts():
-                    yield _tag("div", *map(_figure, block.make() if self.charts else ()), css="columns")
+                    yield _tag("div", *map(_figure, node.make() if self.charts else ()), css="columns")
                 case Tiles():
-                    yield _tag("div", *(_tile(*figure) for figure in block.figures), css="tiles")
+                    yield _tag("div", *(_tile(*figure) for figure in node.figures), css="tiles")
                 case Glossary():
-                    terms = ((_tag("dt", term), _tag("dd", meaning)) for term, meaning in block.entries.items())
+                    terms = ((_tag("dt", term), _tag("dd", meaning)) for term, meaning in node.entries.items())
                     yield _tag("dl", *(each for both in terms for each in both))
                 case Headline():
-                    yield _tag("div", _tag("h2", block.text), *self.of(block.blocks), css=f"verdict {block.tone or ''}")
+                    yield _tag("div", _tag("h2", node.text), *self.of(node.nodes), css=f"verdict {node.tone or ''}")
                 case Section():
-                    yield _tag("section", _tag("h2", block.title), *self.of(block.blocks))
+                    yield _tag("section", _tag("h2", node.title), *self.of(node.nodes))
                 case SideBySide():
                     yield _tag(
-                        "div", *(_tag("div", *self.of(each)) for each in block.columns if any(each)), css="columns"
+                        "div", *(_tag("div", *self.of(each)) for each in node.columns if any(each)), css="columns"
                     )
                 case Extra(summary=None):
-                    yield from self.of(block.blocks)
+                    yield from self.of(node.nodes)
                 case Extra():
-                    yield _tag("details", _tag("summary", block.summary or ""), *self.of(block.blocks))
+                    yield _tag("details", _tag("summary", node.summary or ""), *self.of(node.nodes))
                 case Deferred():
-                    yield from self.of(block.make() if self.deferred else ())
+                    yield from self.of(node.make() if self.deferred else ())
                 case _:
-                    assert_never(block)
+                    assert_never(node)
 
 
 def _tile(value: str, name: str, note: str) -> Element:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from dhub.rendering.document import (
-    Blocks,
     Charts,
     Command,
     Deferred,
@@ -15,6 +14,7 @@ from dhub.rendering.document import (
     Extra,
     Glossary,
     Headline,
+    Nodes,
     Paragraph,
     Section,
     SideBySide,
@@ -31,7 +31,7 @@ def render(document: Document) -> str:
     """The headline comes first, since a reader may stop there."""
     headline = document.headline
     lines = [f"{plain(headline.text)}.", *_wrapped([document.subject, "."])]
-    for line in _lines([*headline.blocks, Section("", document.blocks)]):
+    for line in _lines([*headline.nodes, Section("", document.nodes)]):
         if line or lines[-1]:
             lines.append(line)
     return "\n".join(lines).rstrip()
@@ -47,33 +47,33 @@ def _wrapped(text: Text) -> list[str]:
     return textwrap.wrap(plain(text), WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _lines(blocks: Blocks) -> Iterator[str]:
-    for block in blocks:
-        match block:
+def _lines(nodes: Nodes) -> Iterator[str]:
+    for node in nodes:
+        match node:
             case Paragraph():
-                yield from _wrapped(block.text)
+                yield from _wrapped(node.text)
             case Command():
-                yield f"  {block.text}"
+                yield f"  {node.text}"
             case Table():
-                yield from ("", *_table(block), "")
+                yield from ("", *table(node), "")
             case Headline():
-                yield from ("", f"{plain(block.text)}.", *_lines(block.blocks), "")
+                yield from ("", f"{plain(node.text)}.", *_lines(node.nodes), "")
             case Section():
-                yield from ("", *_lines(block.blocks), "")
+                yield from ("", *_lines(node.nodes), "")
             case SideBySide():
-                yield from _lines([each for column in block.columns for each in column])
+                yield from _lines([each for column in node.columns for each in column])
             case None | Charts() | Tiles() | Glossary() | Extra() | Deferred():
                 pass
             case _:
-                assert_never(block)
+                assert_never(node)
 
 
-def _table(table: Table) -> Iterator[str]:
-    columns = {at: column for at, column in enumerate(table.columns) if column.in_terminal}
-    rows = [list(map(plain, row)) for row in ([each.title for each in table.columns], *table.rows[: table.shown])]
-    widths = {at: max(len(row[at]) for row in rows if len(row) == len(table.headings)) for at in columns}
+def table(given: Table) -> Iterator[str]:
+    columns = {at: column for at, column in enumerate(given.columns) if column.in_terminal}
+    rows = [list(map(plain, row)) for row in ([each.title for each in given.columns], *given.rows[: given.shown])]
+    widths = {at: max(len(row[at]) for row in rows if len(row) == len(given.headings)) for at in columns}
     for row in rows:
-        if len(row) < len(table.headings):
+        if len(row) < len(given.headings):
             yield f"  {row[0]}"
             continue
         cells = (

@@ -15,7 +15,7 @@ from dhub.kernels import rescale
 from dhub.kernels.compiler import callback, inlined
 from dhub.kernels.memory import Pointer, Record, Struct, doubles, shift
 from dhub.kernels.pair import SLACK, TILE_COLS, TILE_ROWS, TINY, round_up, unit_of
-from dhub.metrics.operands import Fields, line
+from dhub.metrics.operands import Fields, padded_row
 from dhub.metrics.screens import Pairing
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def statistics_struct(rescaling: Rescaling | None, values: np.ndarray | None, pa
         fields["index_columns"] = _compiled(rescale.INDEX_COLUMNS, bound.index_columns)
     with np.errstate(over="ignore", under="ignore"):
         fields |= bound.prepare(values, pairing)
-    return Struct(rescale.STATISTICS, fields | {"fast": line(len(values), fields.get("fast", 0))})
+    return Struct(rescale.STATISTICS, fields | {"fast": padded_row(len(values), fields.get("fast", 0))})
 
 
 @cache

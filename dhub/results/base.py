@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from dhub.engine.opening import describe, name_with_key
 from dhub.rendering import charts, html, terminal
 from dhub.rendering.document import (
-    Blocks,
     Command,
     Document,
     Extra,
     Glossary,
+    Nodes,
     Paragraph,
     Section,
     Text,
@@ -120,7 +120,7 @@ class Result(ABC):
         >>> dhub.knn([0, 1, 3, 7], k=2).plot().savefig("graph.svg")
         """
         nothing = charts.Chart(self._document().title, "", charts.message("There is nothing to draw."))
-        return charts.figure(list(charts_in(self._document().blocks)) or [nothing])
+        return charts.figure(list(charts_in(self._document().nodes)) or [nothing])
 
     def write_report(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the result as one HTML page that needs no other file. This needs the `report` extra.
@@ -156,11 +156,11 @@ class Result(ABC):
             return None
         return dask_array(array, self._stored.url, array.chunk_rows * _CHUNKS_PER_BLOCK, name)
 
-    def _warnings(self, prefix: str = "") -> Blocks:
+    def _warnings(self, prefix: str = "") -> Nodes:
         warnings = self._stored.manifest["warnings"]
         return [Paragraph([strong(f"{prefix}Warning."), f" {warning}"], "notice") for warning in warnings]
 
-    def _method(self) -> Blocks:
+    def _method(self) -> Nodes:
         """How it was computed, and how to repeat it."""
         manifest, entries = self._stored.manifest, dict[str, Text]()
         for role, read in manifest["inputs"].items():
@@ -187,7 +187,7 @@ class Result(ABC):
         return replace(
             document,
             subject=self._named_subject(document.subject),
-            blocks=[*self._warnings(), *document.blocks, method],
+            nodes=[*self._warnings(), *document.nodes, method],
         )
 
     def _report(self) -> Document:

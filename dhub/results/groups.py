@@ -140,9 +140,9 @@ class GroupedLists(Grouped):
         from scipy.sparse import coo_array
 
         store, table = self._group_stores()[0], self._group_table()
-        if (lines := store.whole("mixing")) is None or not table["size"].any():
+        if (cells := store.whole("mixing")) is None or not table["size"].any():
             return None
-        lister, listed, places = lines.T
+        lister, listed, places = cells.T
         owned, names = table.get("queries", table["size"]), table["group"]
         shares = coo_array((places / (owned[lister] * self.k), (lister, listed)), (len(names),) * 2)  # type: ignore[attr-defined]
         rows, columns = np.flatnonzero(owned), np.flatnonzero(table["size"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.blobs import Field, Table
+from dhub.storage.checkpoints import CheckpointTable, Field
 
 if TYPE_CHECKING:
     from dhub.search.reductions.table import Reduction
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Graph:
-    table: Table
-    plane: int
+    table: CheckpointTable
+    metric_index: int
     #: Neighbours in view, and stored. One more than k is stored where it exists, to tell a tie at place k.
     k: int
     width: int
@@ -34,7 +34,7 @@ class Graph:
 
     @property
     def indices(self) -> Field:
-        return Field(self.table, f"{self.plane}/indices", self.k, np.int64)
+        return Field(self.table, f"{self.metric_index}/indices", self.k, np.int64)
 
     @property
     def distances(self) -> Field:
@@ -43,7 +43,7 @@ class Graph:
     @property
     def ranked(self) -> Field:
         """The values that the lists are ordered by, with the runner-up's."""
-        return _Finite(self.table, f"{self.plane}/values", min(self.k + 1, self.width))
+        return _Finite(self.table, f"{self.metric_index}/values", min(self.k + 1, self.width))
 
 
 class _Finite(Field):
@@ -57,7 +57,7 @@ class _Finite(Field):
 
 class _Distances(_Finite):
     def __init__(self, graph: Graph) -> None:
-        super().__init__(graph.table, f"{graph.plane}/values", graph.k)
+        super().__init__(graph.table, f"{graph.metric_index}/values", graph.k)
         self._reported, self._n = graph.reduction and graph.reduction.reported, graph.n_corpus
 
     def read(self, start: int, stop: int) -> np.ndarray:

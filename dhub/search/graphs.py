@@ -9,22 +9,22 @@ from functools import partial
 import numpy as np
 
 from dhub import defaults
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.folds.lists import Ranking
 from dhub.metrics.metric import Metric
 from dhub.search.exact import search
 from dhub.search.graph import Graph
 from dhub.search.precomputed import check_distance_matrix
 from dhub.search.reductions import mutual, scales
-from dhub.search.reductions.choice import Choice
+from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.columns import Scaled, Zeros
 from dhub.search.reductions.softmax import Softmax
 from dhub.search.reductions.table import MutualProximity, Rescaled
 from dhub.search.since.searches import Searches
-from dhub.storage.blobs import Table
+from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.source import Source
 from dhub.version import __version__
 
@@ -65,14 +65,14 @@ class Graphs:
             self._spaces[metric] = Space.of(metric, *inputs)
         return self._spaces[metric]
 
-    def _search(self, rows: Data, among: Data) -> Callable[..., Table]:
+    def _search(self, rows: Data, among: Data) -> Callable[..., CheckpointTable]:
         if self._searches:
             return partial(self._searches.search, (rows.role, among.role))
         return partial(search, self.session)
 
     def _ranking(self, k: int, rows: Data, among: Data) -> Ranking:
         self_join = rows is among
-        return Ranking(min(k + 1, among.n - self_join), self._ties, self._seed, self_join)
+        return Ranking(min(k + 1, among.n - 1 if self_join else among.n), self._ties, self._seed, self_join)
 
     def plain(
         self, metrics: Sequence[Metric], k: int, rows: Data | None = None, among: Data | None = None
@@ -82,14 +82,14 @@ class Graphs:
         keys = {metric: (metric, rows.role, among.role) for metric in metrics}
         if new := [metric for metric, key in keys.items() if key not in self._graphs or self._graphs[key].k < k]:
             longest = max(k, self._longest)
-            ranking, columns = self._ranking(longest, rows, among), Side(among.source)
+            ranking, columns = self._ranking(longest, rows, among), RowSet(among.source)
             name = stage_name("knn", new, rows.role, among.role, ranking)
             label = new[0].label if len(new) == 1 else f"{len(new)} norms"
             title = f"Neighbours ({label})" if among.role == "X" else f"Neighbours in {among.role} ({label})"
-            side = columns if rows is among else Side(rows.source)
-            table = self._search(rows, among)(name, title, self.space(new[0]), new, side, columns, ranking)
-            for plane, metric in enumerate(new):
-                self._graphs[keys[metric]] = Graph(table, plane, longest, ranking.k, among.n, rows is among)
+            row_set = columns if rows is among else RowSet(rows.source)
+            table = self._search(rows, among)(name, title, self.space(new[0]), new, row_set, columns, ranking)
+            for metric_index, metric in enumerate(new):
+                self._graphs[keys[metric]] = Graph(table, metric_index, longest, ranking.k, among.n, rows is among)
         return [self._graphs[keys[metric]].first(k) for metric in metrics]
 
     def by_index(self, metric: Metric, k: int) -> Graph:
@@ -101,25 +101,29 @@ class Graphs:
     def sampled(self, metric: Metric, k: int, picked: np.ndarray) -> Graph:
         """The self-join's lists for some of its rows."""
         corpus, ranking = self.corpus, self._ranking(k, self.corpus, self.corpus)
-        sides = Side(corpus.source, picked=picked), Side(corpus.source)
+        row_sets = RowSet(corpus.source, picked=picked), RowSet(corpus.source)
         name = stage_name("sample", corpus.role)
-        table = search(self.session, name, "Neighbours of the sample", self.space(metric), [metric], *sides, ranking)
+        table = search(self.session, name, "Neighbours of the sample", self.space(metric), [metric], *row_sets, ranking)
         return Graph(table, 0, k, ranking.k, corpus.n, True)
 
     def get(
-        self, metric: Metric, k: int, reduction: str | Choice | None = None, reduction_k: int = defaults.REDUCTION_K
+        self,
+        metric: Metric,
+        k: int,
+        reduction: str | ReductionChoice | None = None,
+        reduction_k: int = defaults.REDUCTION_K,
     ) -> Graph:
         if reduction is None:
             return self.plain([metric], k)[0]
-        choice = Choice.of(reduction, reduction_k) if isinstance(reduction, str) else reduction
+        choice = ReductionChoice.of(reduction, reduction_k) if isinstance(reduction, str) else reduction
         space, queries, corpus, chosen = self.space(metric), self.queries, self.corpus, choice.reduction
         ranking = replace(self._ranking(k, queries, corpus), secondary=True)
         name = stage_name(chosen.name, metric, choice, ranking)
         match chosen:
             case Rescaled(rescaling=rescaling):
                 statistics = self.statistics(metric, choice, chosen)
-                columns, title = Side(corpus.source, statistics[1]), f"Neighbours ({chosen.name})"
-                rows = columns if statistics[0] is statistics[1] else Side(queries.source, statistics[0])
+                columns, title = RowSet(corpus.source, statistics[1]), f"Neighbours ({chosen.name})"
+                rows = columns if statistics[0] is statistics[1] else RowSet(queries.source, statistics[0])
                 table = self._search(queries, corpus)(name, title, space, [metric], rows, columns, ranking, rescaling)
             case MutualProximity():
                 self.check(metric, choice)
@@ -129,7 +133,7 @@ class Graphs:
                 table = mutual.search(self.session, name, space, queries, corpus, ranking, knots)
         return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, chosen)
 
-    def statistics(self, metric: Metric, choice: Choice, reduction: Rescaled) -> tuple[Source, Source]:
+    def statistics(self, metric: Metric, choice: ReductionChoice, reduction: Rescaled) -> tuple[Source, Source]:
         """Per-row statistics of the queries and of the corpus: one object if they are the same."""
         queries, corpus = self.queries, self.corpus
         self.check(metric, choice)
@@ -142,7 +146,7 @@ class Graphs:
         found = self._without_zeros(reduction, choice.k, found)
         return found[0], found[-1]
 
-    def corpus_statistics(self, metric: Metric, choice: Choice) -> Source:
+    def corpus_statistics(self, metric: Metric, choice: ReductionChoice) -> Source:
         """All that later searches need of the corpus."""
         self.check(metric, choice)
         match reduction := choice.reduction:
@@ -172,22 +176,22 @@ class Graphs:
         self.space(metric)
         return Space.of(metric, replace(self.corpus, magnitude=min(_ROOM * self.corpus.magnitude, 1e308)), self.queries)
 
-    def check(self, metric: Metric, choice: Choice) -> None:
+    def check(self, metric: Metric, choice: ReductionChoice) -> None:
         choice.check_content(self.corpus)
-        if metric.given and choice.reduction.needs_distances:
+        if metric.precomputed and choice.reduction.needs_distances:
             purpose = f"reduction={choice.reduction.name!r}"
             check_distance_matrix(self.session, self.space(metric), self.corpus, self.queries, purpose)
 
-    def _bank(self, choice: Choice) -> Data:
+    def _bank(self, choice: ReductionChoice) -> Data:
         return self.reference if choice.reduction.takes_reference else self.corpus
 
-    def _of_corpus(self, metric: Metric, choice: Choice, reduction: Rescaled) -> Source:
+    def _of_corpus(self, metric: Metric, choice: ReductionChoice, reduction: Rescaled) -> Source:
         if choice.fitted:
             return choice.fitted.for_tasks(self.session)
         found = self._fit(metric, choice, reduction, self.corpus, self._bank(choice))
         return Scaled(found, 2 * choice.strength) if choice.strength else found
 
-    def _fit(self, metric: Metric, choice: Choice, reduction: Rescaled, rows: Data, among: Data) -> Source:
+    def _fit(self, metric: Metric, choice: ReductionChoice, reduction: Rescaled, rows: Data, among: Data) -> Source:
         statistics = reduction.statistics
         name = stage_name("scales", metric, statistics.__name__, choice.k, choice.temperature, rows.role, among.role)
         if name not in self._statistics:
@@ -196,10 +200,10 @@ class Graphs:
             self._statistics[name] = statistics(scales.Fitting(*where, *needs, choice.temperature))
         return self._statistics[name]
 
-    def _without_zeros(self, reduction: Rescaled, k: int, sides: list[Source]) -> list[Source]:
+    def _without_zeros(self, reduction: Rescaled, k: int, row_sets: list[Source]) -> list[Source]:
         if not (cause := reduction.zero_scale):
-            return sides
-        return scales.without_zeros(self.session, sides, reduction.name, cause.format(q=k))
+            return row_sets
+        return scales.without_zeros(self.session, row_sets, reduction.name, cause.format(q=k))
 
     def _nearest(self, metric: Metric, k: int, rows: Data, among: Data) -> Graph:
         return self.plain([metric], k, rows, among)[0]

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.folds.balls import BallCounts
 from dhub.folds.listed import ListedDistances
-from dhub.storage.blobs import Field
+from dhub.storage.checkpoints import Field
 from dhub.storage.source import Source
 from dhub.storage.subset import numbers, take
 
@@ -27,8 +27,8 @@ def listed_distances(
     picked: np.ndarray | None = None,
 ) -> Field:
     """From each row, or each `picked` one, to the corpus rows in its list. An entry of −1 gets −inf."""
-    width, side = lists.shape[1], Side(rows, picked=picked, attached={"partners": lists})
-    table = session.run(name, "Distances to neighbours", ListedDistances(width), space, side, Side(corpus))
+    width, row_set = lists.shape[1], RowSet(rows, picked=picked, attached={"partners": lists})
+    table = session.run(name, "Distances to neighbours", ListedDistances(width), space, row_set, RowSet(corpus))
     return Field(table, "distances", width)
 
 
@@ -55,9 +55,12 @@ def _without_self(lists: Source, distances: Field, counts: Field, rows: range) -
 def ranks_within(session: Session, name: str, space: Space, source: Source, lists: Source, distances: Field) -> Field:
     """Each entry's rank among its row's neighbours in `space`, from 1, with ties to the lower row."""
     width, title = lists.shape[1], "Ranks of neighbours"
-    side = Side(source, attached={"partners": lists, "radii": distances.first(width)})
+    row_set = RowSet(source, attached={"partners": lists, "radii": distances.first(width)})
     counts = Field(
-        session.run(f"{name}.counts", title, BallCounts(width), space, side, Side(source)), "counts", width, np.int32
+        session.run(f"{name}.counts", title, BallCounts(width), space, row_set, RowSet(source)),
+        "counts",
+        width,
+        np.int32,
     )
     table = session.table(f"{name}.ranks", title, lists.shape, partial(_without_self, lists, distances, counts))
     return Field(table, "ranks", width, np.int64)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session
 from dhub.engine.space import Space
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
-from dhub.folds.base import Fold, Needs
+from dhub.folds.base import Fold, FoldCost
 from dhub.folds.panel import Meeting, Panel
 from dhub.storage.source import Source
 
@@ -44,8 +44,8 @@ class _Check(Fold):
     layout = "rows"
 
     @property
-    def needs(self) -> Needs:
-        return Needs()
+    def cost(self) -> FoldCost:
+        return FoldCost()
 
     def start(self, left: Panel) -> Arrays:
         return {}
@@ -69,7 +69,7 @@ class _Check(Fold):
 
 def check_distance_matrix(session: Session, space: Space, corpus: Data, queries: Data, purpose: str) -> None:
     for data in {each.role: each for each in (corpus, queries)}.values():
-        images = [_Mirror(corpus.source)] * (data is corpus)
-        sides = (Side(each.source, images=images) for each in (data, corpus))
+        images = [_Mirror(corpus.source)] if data is corpus else []
+        row_sets = (RowSet(each.source, images=images) for each in (data, corpus))
         check, spaces = _Check(data.source.name, purpose), [space] * (1 + len(images))
-        session.run(f"given-{data.role}", "Checking the distances", check, spaces, *sides)
+        session.run(f"given-{data.role}", "Checking the distances", check, spaces, *row_sets)

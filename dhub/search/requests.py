@@ -48,7 +48,7 @@ def checked_reduction(reduction: object, metric: Metric, reference: object = Non
         signed = names_where(lambda each: not each.needs_distances)
         needed = "the euclidean metric" if REDUCTIONS[name].only_euclidean else f"a distance; only {signed} take dot"
         raise InputError(f"reduction={name!r} needs {needed}, and the metric is {metric.label}.")
-    if reference is not None and (name is None or not REDUCTIONS[name].takes_reference or metric.given):
+    if reference is not None and (name is None or not REDUCTIONS[name].takes_reference or metric.precomputed):
         takers = names_where(lambda each: each.takes_reference)
         raise InputError(f"reference needs vectors and one of the reductions {takers}.")
     return name
@@ -58,7 +58,7 @@ def check_matrix(metric: Metric, dataset: Dataset) -> None:
     source, (rows, columns) = dataset.source, dataset.source.shape
     if rows > MAX_ROWS:
         raise InputError(f"{source.name} has {rows:,} rows, and the limit is {MAX_ROWS:,}.")
-    if metric.given and (rows != columns or source.nnz is not None):
+    if metric.precomputed and (rows != columns or source.nnz is not None):
         form = "sparse" if source.nnz is not None else f"{rows:,} × {columns:,}"
         raise InputError(f"A precomputed matrix must be dense and square, and {source.name} is {form}.")
 
@@ -70,11 +70,17 @@ def check_search(datasets: Mapping[str, Dataset], metric: Metric, k: int | None,
     for role in ("queries", "reference"):
         if role in datasets and (features := datasets[role].source.shape[1]) != width:
             raise InputError(f"The {role} have {features:,} features, and X has {width:,}.")
-        mine, theirs = datasets["X"].feature_names, datasets[role].feature_names if role in datasets else None
+        of_corpus, of_queries = datasets["X"].feature_names, datasets[role].feature_names if role in datasets else None
         # Without a header, columns are named by position, which a label column shifts.
-        numbered = all(name.isdecimal() for name in theirs or ()) and set(mine or ()) != set(theirs or ())
-        if mine and theirs and not numbered and list(mine) != list(theirs) and set(mine) & set(theirs):
-            own, other = next(names for names in zip(mine, theirs, strict=True) if names[0] != names[1])
+        numbered = all(name.isdecimal() for name in of_queries or ()) and set(of_corpus or ()) != set(of_queries or ())
+        if (
+            of_corpus
+            and of_queries
+            and not numbered
+            and list(of_corpus) != list(of_queries)
+            and set(of_corpus) & set(of_queries)
+        ):
+            own, other = next(names for names in zip(of_corpus, of_queries, strict=True) if names[0] != names[1])
             raise InputError(f"The {role} have the column {other!r} where X has {own!r}. Use the same order.")
     if "queries" not in datasets and k is not None:
         in_corpus = {"k": k, **in_corpus}

@@ -9,10 +9,6 @@ import numpy as np
 _ROW_BITS = 31
 
 
-def score_names(k: int) -> list[str]:
-    return list(dict.fromkeys(["recall@1", f"recall@{k}", f"mrr@{k}", f"ndcg@{k}"]))
-
-
 @dataclass(frozen=True)
 class Relevant:
     """The relevant documents of consecutive queries, ordered by query. Every query has one."""

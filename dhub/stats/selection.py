@@ -50,5 +50,5 @@ def held_out_gain(scores: np.ndarray, seed: int) -> Gain:
     floor = 1e-9  # for queries that all differ alike
     by_luck = np.quantile(means / (errors + floor), _LUCK, method="higher")
     # The margin lets luck win a tie, which few distinct scores make likely.
-    reach = float(max(by_luck * (1 + 1e-6), stdtrit(count - 1, tail)) * (error + floor * bool(mean)))
+    reach = float(max(by_luck * (1 + 1e-6), stdtrit(count - 1, tail)) * (error + floor if mean else error))
     return Gain(float(mean), (max(float(mean) - reach, -1.0), min(float(mean) + reach, 1.0)), picks.tolist())

@@ -20,7 +20,7 @@ def majority_vote(neighbor_classes: NDArray[np.integer]) -> NDArray[np.integer]:
     run = np.cumsum(starts_run) - 1
     votes = np.empty(classes.shape, dtype=np.intp)
     np.put_along_axis(votes, order, np.bincount(run)[run].reshape(classes.shape), axis=1)
-    return classes[np.arange(len(classes)), (votes * (classes >= 0)).argmax(axis=1)]
+    return classes[np.arange(len(classes)), (np.where(classes >= 0, votes, 0)).argmax(axis=1)]
 
 
 def mcnemar(b: int, c: int, exact: bool = False) -> float:

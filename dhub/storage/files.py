@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Iterator
 from typing import IO, Any
 
+import fsspec
 import numpy as np
 
 from dhub.errors import NotFoundError, StorageError
@@ -94,7 +95,7 @@ def read_strided(url: str, offset: int, stride: int, target: np.ndarray) -> int:
 
 
 @contextlib.contextmanager
-def _deadline(fs: Any, url: str, size: int) -> Iterator[dict[str, float]]:
+def _deadline(fs: fsspec.AbstractFileSystem, url: str, size: int) -> Iterator[dict[str, float]]:
     """Keywords that limit a write. An S3 client would wait for ever for a silent server's "100 Continue"."""
     from fsspec.asyn import AsyncFileSystem, FSTimeoutError
 
@@ -225,7 +226,7 @@ def expand(url: str) -> list[str]:
     return [prefix + (entry.lstrip("/") if prefix else entry) for entry in sorted(found, key=_natural)]
 
 
-def _folder_entries(fs: Any, folder: str) -> list[str]:
+def _folder_entries(fs: fsspec.AbstractFileSystem, folder: str) -> list[str]:
     entries: list[str] = []
     for entry in fs.ls(folder, detail=False):
         entry = entry.rstrip("/")

@@ -46,7 +46,7 @@ class Part:
         return self if ids is None else Part(self.summary, self.arrays | {"ids": ids})
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: object) -> Any:
     if isinstance(value, Mapping):
         return {key: _encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
@@ -59,7 +59,7 @@ def _decode(mapping: dict[str, Any]) -> Any:
     return float(mapping["$float"]) if set(mapping) == {"$float"} else mapping
 
 
-def as_stored(value: Any) -> Any:
+def as_stored(value: object) -> Any:
     """`value` as it would come back from a manifest."""
     return json.loads(json.dumps(_encode(value)), object_hook=_decode)
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from dhub.arrays import Rows
 
-Rows: TypeAlias = "np.ndarray | csr_array"
+if TYPE_CHECKING:
+    pass
+
 SPAN_BYTES = 2**22
 
 
@@ -48,7 +49,7 @@ class Source(ABC):
     read_overhead: int = 0
     #: False if other processes cannot open it, so that a cluster needs a staged copy.
     shared: bool = True
-    #: Where a sparse source's values lie, once the survey has counted them.
+    #: Where a sparse source's values lie, once validation has counted them.
     row_sizes: RowSizes | None = None
 
     @property

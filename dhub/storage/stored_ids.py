@@ -18,7 +18,7 @@ class StoredIds(Source):
         """`values` are the ids, or for text where each one starts in `utf8`."""
         self._values, self._utf8 = values, utf8
         self.name, self.dtype = values.name, np.dtype(object) if utf8 else values.dtype
-        self.shape = (values.shape[0] - bool(utf8),)  # type: ignore[assignment]
+        self.shape = (values.shape[0] - 1 if utf8 else values.shape[0],)  # type: ignore[assignment]
 
     @classmethod
     def of(cls, stored: StoredResult, name: str = "ids") -> StoredIds | None:
@@ -45,7 +45,9 @@ class StoredIds(Source):
         first, last = int(rows[0]), int(rows[-1])
         if self._utf8 is None:
             return self._values.read(first, last + 1)[rows - first]
-        cuts = self._values.read(first, last + 2)
-        raw = self._utf8.read(int(cuts[0]), int(cuts[-1])).tobytes()
-        spans = zip((cuts[rows - first] - cuts[0]).tolist(), (cuts[rows - first + 1] - cuts[0]).tolist(), strict=True)
+        splits = self._values.read(first, last + 2)
+        raw = self._utf8.read(int(splits[0]), int(splits[-1])).tobytes()
+        spans = zip(
+            (splits[rows - first] - splits[0]).tolist(), (splits[rows - first + 1] - splits[0]).tolist(), strict=True
+        )
         return np.array([raw[low:high].decode(errors="backslashreplace") for low, high in spans], object)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dhub.storage.source import SPAN_BYTES, Rows, Source
+from dhub.arrays import Rows
+from dhub.storage.source import SPAN_BYTES, Source
 
 Selection = range | np.ndarray
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 #: Gives the elements [start, stop) of a stored array.
-Reader: TypeAlias = Callable[[int, int], np.ndarray]
+ByteReader: TypeAlias = Callable[[int, int], np.ndarray]
 #: Up to this size, counting Python's 64 bytes for each, texts are simply held in memory.
 HELD_BYTES = 2**23
 _BLOCK_BYTES, _BLOCK_ROWS = 2**22, 2**15
@@ -24,7 +24,7 @@ class Texts:
 
     dtype, ndim = np.dtype(object), 1
 
-    def __init__(self, offsets: np.ndarray, utf8: Reader) -> None:
+    def __init__(self, offsets: np.ndarray, utf8: ByteReader) -> None:
         self._offsets, self._utf8, self.shape = offsets, utf8, (len(offsets) - 1,)
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ def held_if_small(texts: Texts) -> Any:
     return np.asarray(texts) if small else texts
 
 
-def decoded(offsets: np.ndarray, utf8: Reader) -> np.ndarray:
+def decoded(offsets: np.ndarray, utf8: ByteReader) -> np.ndarray:
     raw = utf8(int(offsets[0]), int(offsets[-1])).tobytes()
     spans = pairwise((offsets - offsets[0]).tolist())
     return np.array([raw[low:high].decode(errors="surrogatepass") for low, high in spans], object)
@@ -121,7 +121,7 @@ class TextSpool:
         return held_if_small(Texts(np.cumsum(offsets, out=offsets), self._read))
 
 
-def spooled(read: Reader, count: int) -> Any:
+def spooled(read: ByteReader, count: int) -> Any:
     """The `count` values of a stored array of strings or bytes, as `TextSpool` gives them. None becomes empty."""
     spool, start, rows = TextSpool(), 0, 16
     while start < count:

@@ -139,7 +139,7 @@ def test_the_command_fails_on_a_new_hub_and_keeps_its_result(nights, monkeypatch
 
 
 def test_an_audit_that_the_first_release_stored_serves(tmp_path):
-    if not (archive := public_data("../released/stores.tar.gz")).exists():
+    if not (archive := public_data("../released/325e063/stores.tar.gz")).exists():
         pytest.skip("The first release's stores are not beside the public data")
     with tarfile.open(archive) as stores:
         stores.extractall(tmp_path, filter="data")

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import skew
 
 import dhub
-from dhub.engine.session import Session
+from dhub.analyses.hubness import by_group
 from tests.pipelines.commands import run, run_json
 from tests.support import cut_into
 
@@ -63,12 +63,12 @@ def test_a_self_join_is_split_by_group_and_reopens(tmp_path):
 
 def test_many_groups_in_batches_and_rows_without_one():
     groups = np.where(rng.random(300) < 0.1, np.nan, rng.integers(0, 90, 300))
-    batches = mock.patch.object(Session, "batch", return_value=200)
+    batches = mock.patch.object(by_group, "_pairs_at_once", return_value=200)
     with cut_into(3, 50), batches, pytest.warns(dhub.DhubWarning, match="rows are in no group"):
         result = dhub.audit(X, groups=groups)
     whole = pd.array(groups).astype("Int64").to_numpy(object, na_value=None)
     check(result, edges_of(None, whole, whole), whole)
-    assert f"({len(result.groups) - 16} more)" in str(result)
+    assert f"({len(result.groups) - 30} more groups" in str(result)
 
 
 def test_each_side_may_have_groups():

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import dhub
-from dhub.engine import survey
+from dhub.engine import validation
 from tests.pipelines.commands import run, run_json
 from tests.support import assert_same_result, contents, public_data
 
@@ -61,7 +61,7 @@ def test_the_same_rows_under_other_arguments_are_not_the_same_result(earlier, gi
 
 def test_hashes_that_the_survey_has_no_room_for_come_from_a_second_reading(earlier, monkeypatch):
     fresh = dhub.knn(NEW)
-    monkeypatch.setattr(survey, "_ROOM_PER_HASH", 2**60)
+    monkeypatch.setattr(validation, "_ROOM_PER_HASH", 2**60)
     assert_same_result(dhub.knn(NEW, since=earlier), fresh)
 
 
@@ -94,10 +94,10 @@ def test_a_damaged_or_released_result_is_passed_over_and_left_as_it_is(tmp_path)
     next(path for path in chunks if path.name != "zarr.json").write_bytes(b"")
     with pytest.warns(dhub.DhubWarning, match="it is damaged"):
         assert_same_result(dhub.knn(NEW, since=tmp_path / "damaged"), dhub.knn(NEW))
-    with tarfile.open(public_data("../released/stores.tar.gz")) as stores:
+    with tarfile.open(public_data("../released/325e063/stores.tar.gz")) as stores:
         stores.extractall(tmp_path, filter="data")
     before = contents(old := tmp_path / "stores" / "audit")
-    with pytest.warns(dhub.DhubWarning, match="an older dhub wrote it"):
+    with pytest.warns(dhub.DhubWarning, match="another version of dhub wrote it"):
         assert_same_result(dhub.audit(NEW, since=old), dhub.audit(NEW))
     assert contents(old) == before
 

@@ -11,30 +11,30 @@ from dhub.kernels.compiler import cpu_has
 
 SSE = "+sse,+sse2,+cx8,+cmov,+64bit"
 AVX2 = f"{SSE},+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+bmi,+bmi2"
-#: Name: (CPU, features, the feature that the machine needs).
+#: Name: (CPU, features, the feature that the machine needs, the one that gives it other kernels of its own).
 VARIANTS = {
-    "sse2": ("x86-64", SSE, "sse2"),
-    "avx2": ("haswell", AVX2, "avx2"),
-    "avx512 without vnni": ("skylake-avx512", f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512cd", "avx512bw"),
+    "sse2": ("x86-64", SSE, "sse2", "avx"),
+    "avx2": ("haswell", AVX2, "avx2", "avx512f"),
+    "avx512 without vnni": (
+        "skylake-avx512",
+        f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512cd",
+        "avx512bw",
+        "avx512vnni",
+    ),
 }
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the variants are x86's")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_property_tests_pass(variant):
-    name, features, needed = VARIANTS[variant]
+    name, features, needed, better = VARIANTS[variant]
     if not cpu_has(needed):
         pytest.skip(f"this CPU lacks {needed}")
-    if needed == "avx512bw" and not cpu_has("avx512vnni"):
+    if not cpu_has(better):
         pytest.skip("every other test runs on this variant")
-    thorough = bool(os.environ.get("DHUB_TEST_EFFORT"))
-    if variant != "avx2" and not thorough:
-        pytest.skip("compiling for it takes a minute; set DHUB_TEST_EFFORT")
     target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "DHUB_TEST_SHARE": "0.25"}
-    chosen = "test_dense or one_pass or long_sweeps or test_long_panels or test_screens"
-    # The other analyses use the same inner loops, and take long to compile.
-    if thorough:
-        chosen += " or equals_brute_force"
+    searches = "test_dense or one_pass or long_sweeps or test_long_panels or test_screens"
+    chosen = f"{searches} or a_sieve or test_grid_sieve or equals_brute_force"
     command = [sys.executable, "-m", "pytest", "-xq", "-p", "no:cacheprovider", os.path.dirname(__file__), "-k", chosen]
     done = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]

@@ -23,7 +23,7 @@ from tests.exactness.test_neighbors import assert_brute_force
 from tests.exactness.test_reductions import assert_definition
 from tests.support import cut_into
 
-COMPUTED = [*(metric for metric in METRICS.values() if not metric.given), minkowski(0.5)]
+COMPUTED = [*(metric for metric in METRICS.values() if not metric.precomputed), minkowski(0.5)]
 
 
 def rows_of(kind, count, width):
@@ -129,7 +129,9 @@ def test_packed_bits_give_the_lists_of_the_bits(name, tmp_path):
 
 def test_a_metric_needs_only_its_form_and_its_row_in_the_table():
     form = Form(lambda total, x, y, p: total + abs(x - y).min(1), FORMS["l1"].finish)
-    metric = Metric("capped", None, "capped", Screens(*[("canonical",)] * 2, "canonical"), Costs(1, 1, 1), degree=0)
+    metric = Metric(
+        "capped", None, "capped", Screens(*[("canonical",)] * 2, "canonical"), Costs(1, 1, 1), degree=0, triangle=1
+    )
     x = rows_of("float32", 200, 12)
     with mock.patch.dict(FORMS, capped=form), mock.patch.dict(METRICS, capped=metric):
         graph = dhub.knn(x, 3, metric="capped", seed=7)

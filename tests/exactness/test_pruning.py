@@ -97,6 +97,16 @@ def test_no_floor_exceeds_a_distance(how, shape):
     d, triangle = reference.distances(x, **how), Triangle(resolve(how.get("metric"), how.get("p")), 3)
     lengths = triangle.lengths(d)
     # From row i to row j, which is the only one in the region of centre c.
-    floors = triangle.floors(lengths[:, None, :], lengths[None, :, :], np.array(np.inf), np.zeros(1))
-    assert (floors <= d[:, :, None]).all()
-    assert floors.max() >= 0.999 * d.max()
+    lower_bounds = triangle.lower_bounds(lengths[:, None, :], lengths[None, :, :], np.array(np.inf), np.zeros(1))
+    assert (lower_bounds <= d[:, :, None]).all()
+    assert lower_bounds.max() >= 0.999 * d.max()
+
+
+def test_a_region_is_bounded_at_every_corner_of_its_statistics():
+    """Under mp_gauss a larger deviation raises a near pair's value, so the least lies at no one corner."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1500, 3)) * rng.lognormal(0, 1, (1500, 1))
+    with in_regions(60, 45) as asked:
+        graph = dhub.knn(x, 5, reduction="mp_gauss", seed=3)
+    assert asked.called
+    assert_definition(graph, "mp_gauss", x, 5, 10, {}, None, None, "nearest")

@@ -54,10 +54,10 @@ def test_any_guess_is_repaired(kind, guessed):
     x, rng = awkward(kind, 3000 if kind == "copies" else 1300, 24, 5, np.float32), np.random.default_rng(0)
 
     def lowered(*arguments):
-        limits = guess.guessed_limits(*arguments)
-        return limits * rng.uniform(0, guessed, len(limits)).astype(np.float32)
+        thresholds = guess.guessed_thresholds(*arguments)
+        return thresholds * rng.uniform(0, guessed, len(thresholds)).astype(np.float32)
 
-    with cut_into(1, 10**6), mock.patch.object(nearest, "guessed_limits", side_effect=lowered) as guessing:
+    with cut_into(1, 10**6), mock.patch.object(nearest, "guessed_thresholds", side_effect=lowered) as guessing:
         graph = dhub.knn(x, 10, seed=7)
     assert guessing.called
     assert_brute_force(graph, reference.distances(x), 10, "nearest", True)

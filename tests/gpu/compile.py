@@ -13,7 +13,7 @@ from dhub.gpu import kernels, launch
 
 def launches():
     """Between them, these take every branch of every kernel."""
-    rows = launch.Vectors(torch.zeros((200, 768)), torch.ones(200).double(), torch.zeros(768).double())
+    rows = launch.Operand(torch.zeros((200, 768)), torch.ones(200).double(), torch.zeros(768).double())
     halves = rows._replace(values=launch.pack(rows)[0])
     for side, precision, form in [(halves, torch.float32, kernels.CAP), (rows, torch.float64, kernels.ROOT_LINE)]:
         terms = launch.terms(torch.zeros((6, 200)), precision)

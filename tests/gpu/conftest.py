@@ -11,18 +11,18 @@ import pytest
 
 
 @pytest.fixture(scope="session", autouse=True)
-def card():
+def device():
     torch = pytest.importorskip("torch", reason="the gpu extra is not installed")
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"
         torch.set_num_threads(1)
     pytest.importorskip("triton", reason="the gpu extra is not installed")
-    from dhub.gpu.device import opened
+    from dhub.gpu.backend import opened
 
-    card = opened(0)
-    if card.device.type == "cpu":
+    device = opened(0)
+    if device.torch_device.type == "cpu":
         hurry_the_interpreter()
-    return card
+    return device
 
 
 def hurry_the_interpreter():

@@ -13,10 +13,10 @@ import scipy.sparse
 from distributed import Client
 
 import dhub
-from dhub.engine import cards
+from dhub.engine import devices
 from dhub.errors import DeviceError, InputError, MissingExtraError
 from dhub.folds import nearest, search
-from dhub.gpu import device
+from dhub.gpu import backend
 from tests import reference, test_docs
 from tests.gpu.test_lists import on_both
 from tests.operations.processes import Site
@@ -30,7 +30,7 @@ EXPECTED = reference.lists(reference.distances(X), 4, self_join=True)
 def meetings(monkeypatch, most=None):
     """The device of each meeting. The one after `most` is interrupted."""
     seen = []
-    for name, module in {"cpu": nearest, "cuda": device}.items():
+    for name, module in {"cpu": nearest, "cuda": backend}.items():
 
         def noted(*arguments, name=name, fold=module.fold_nearest):
             if len(seen) == most:
@@ -47,7 +47,7 @@ def meetings(monkeypatch, most=None):
 def test_a_run_resumes_on_the_other_device(first, second, symmetric, tmp_path, monkeypatch):
     """For long lists the devices may disagree on whether to use symmetry. The first one's choice stands."""
     with dask.config.set(num_workers=1), cut_into(2, 10**6, symmetric), monkeypatch.context() as patches:
-        patches.setattr("dhub.engine.plan._SHORTEST_STRIP", 30)
+        patches.setattr("dhub.engine.plan._SHORTEST_SLICE", 30)
         meetings(patches, most=2)
         with pytest.raises(DeviceError, match="interrupted"):
             dhub.knn(X, 4, out=tmp_path / "out", device=first)
@@ -62,7 +62,7 @@ def test_a_run_resumes_on_the_other_device(first, second, symmetric, tmp_path, m
 def test_refusals_name_their_cause_and_keep_the_checkpoints(tmp_path, monkeypatch):
     import torch
 
-    from dhub.gpu import card, launch
+    from dhub.gpu import device, launch
 
     def refused(error, message):
         with pytest.raises(error, match=message), cut_into(2, 10**6):
@@ -82,7 +82,7 @@ def test_refusals_name_their_cause_and_keep_the_checkpoints(tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "triton", None)
     assert refused(MissingExtraError, r'needs triton.*pip install "\.\[gpu\]"') == kept
     for version, cause in [("13.0", "finds none"), (None, "is built without CUDA")]:
-        monkeypatch.setattr(card, "INTERPRETED", False)
+        monkeypatch.setattr(device, "INTERPRETED", False)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
         monkeypatch.setattr(torch.version, "cuda", version)
         assert refused(DeviceError, f"needs an NVIDIA card, and PyTorch .* {cause}") == kept
@@ -98,10 +98,10 @@ def test_refusals_name_their_cause_and_keep_the_checkpoints(tmp_path, monkeypatc
     assert seen == ["cpu"] * (6 - 2)
 
 
-def test_a_card_is_checked_before_its_first_use(monkeypatch, launches):
+def test_a_device_is_checked_before_its_first_use(monkeypatch, launches):
     from dhub.gpu import check
 
-    monkeypatch.setattr(device, "_checked", device._checked.__wrapped__)
+    monkeypatch.setattr(backend, "_checked", backend._checked.__wrapped__)
     monkeypatch.setattr(check, "_sums_hold", lambda *_: False)
     monkeypatch.setattr(check, "_keys_hold", lambda *_: True)
     with pytest.raises(DeviceError, match="failed dhub's check"):
@@ -150,17 +150,17 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, launches):
     ],
     ids=["one machine", "dask-cuda", "Slurm", "more workers than cards"],
 )
-def test_each_worker_takes_one_card(seen, places, gigabytes, monkeypatch):
+def test_each_worker_takes_one_device(seen, places, gigabytes, monkeypatch):
     here = SimpleNamespace(name=None)
 
-    def run(take, receive):
+    def run(take, receive, title):
         for here.name in range(len(seen)):
             receive(task := take(str(here.name)), task.call())
 
-    monkeypatch.setattr(cards, "current_worker", lambda: here)
-    monkeypatch.setattr(device, "visible", lambda: list(seen[here.name]))
-    monkeypatch.setattr(device, "describe", lambda at: (seen[here.name][at], "card", 10**10))
-    seats = cards.Cards(SimpleNamespace(run=run))._seats
+    monkeypatch.setattr(devices, "current_worker", lambda: here)
+    monkeypatch.setattr(backend, "visible", lambda: list(seen[here.name]))
+    monkeypatch.setattr(backend, "describe", lambda at: (seen[here.name][at], "card", 10**10))
+    seats = devices.Devices(SimpleNamespace(run=run))._assignment
     assert list(seats.places.values()) == places
     assert list(seats.memory.values()) == [each * 10**9 for each in gigabytes]
 
@@ -169,7 +169,7 @@ def libraries():
     return sorted({"torch", "triton"} & set(sys.modules))
 
 
-def test_only_workers_that_declare_a_card_load_pytorch(tmp_path):
+def test_only_workers_that_declare_a_device_load_pytorch(tmp_path):
     with contextlib.closing(Site(tmp_path)) as site:
         site.start_cluster(1)
         env = {"TRITON_INTERPRET": os.environ.get("TRITON_INTERPRET", "0"), "OMP_NUM_THREADS": "1"}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dhub.errors import DeviceError
-from dhub.gpu.shelf import Shelf
+from dhub.gpu.cache import DeviceCache
 
 
 def test_they_compile_to_the_matrix_instructions_of_ampere_and_hopper():
@@ -56,7 +56,7 @@ def tensor_cores(monkeypatch, bits, block):
 
 
 @pytest.mark.parametrize(("bits", "block", "passes"), [(24, 4, True), (22, 16, False)])
-def test_the_check_refuses_tensor_cores_that_lose_more_than_the_bound(card, monkeypatch, bits, block, passes):
+def test_the_check_refuses_tensor_cores_that_lose_more_than_the_bound(device, monkeypatch, bits, block, passes):
     from dhub.gpu import check, launch
 
     if not launch.INTERPRETED:
@@ -64,30 +64,30 @@ def test_the_check_refuses_tensor_cores_that_lose_more_than_the_bound(card, monk
     tensor_cores(monkeypatch, bits, block)
     monkeypatch.setattr(check, "_keys_hold", lambda *_: True)
     if passes:
-        check.check(card)
+        check.check(device)
     else:
         with pytest.raises(DeviceError, match=r"failed dhub's check: its sums of \d+ float16 products"):
-            check.check(card)
+            check.check(device)
 
 
-def test_the_check_refuses_a_card_whose_float64_is_not(card, monkeypatch):
+def test_the_check_refuses_a_device_whose_float64_is_not(device, monkeypatch):
     from dhub.gpu import check, launch
 
     measure = launch.measure
     monkeypatch.setattr(launch, "measure", lambda *arguments: measure(*arguments).float().double())
     monkeypatch.setattr(check, "_DEPTHS", ())
     with pytest.raises(DeviceError, match="its euclidean distances are off"):
-        check.check(card)
+        check.check(device)
 
 
-def test_the_shelf_keeps_what_fits_while_its_owner_lives():
+def test_the_cache_keeps_what_fits_while_its_owner_lives():
     class Owner:
         pass
 
-    shelf, owner, loaded = Shelf(), Owner(), []
+    cache, owner, loaded = DeviceCache(), Owner(), []
 
     def holding(name):
-        return shelf.holding(owner, name, 1, 2, lambda: loaded.append(name) or name)
+        return cache.holding(owner, name, 1, 2, lambda: loaded.append(name) or name)
 
     with holding("in use"):
         for name in ("a", "a", "b", "a", "in use"):
@@ -95,4 +95,4 @@ def test_the_shelf_keeps_what_fits_while_its_owner_lives():
                 assert found == name
     assert loaded == ["in use", "a", "b", "a"]
     owner = None
-    assert not shelf._entries
+    assert not cache._entries

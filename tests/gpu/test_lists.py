@@ -64,7 +64,7 @@ def test_lists_that_hold_all_other_rows():
     assert_exact(awkward("small integers", 70, 3, 0), 69)
 
 
-def test_rows_that_all_tie_do_not_fill_the_card():
+def test_rows_that_all_tie_do_not_fill_the_device():
     assert_exact(np.eye(120, dtype=np.float32), 2, ties="random")
 
 
@@ -122,7 +122,7 @@ def test_tight_clusters_move_to_the_float64_screen(launches):
     assert len(launches["measure"][-1][2]) < len(x)
 
 
-def test_rows_stream_through_a_card_that_is_too_small_for_them(launches):
+def test_rows_stream_through_a_device_that_is_too_small_for_them(launches):
     x = awkward("copies", 700, 4, 2, np.float32)
     with cut_into(1, 10**6), dask.config.set({"dhub.card-memory": "6MB"}):
         assert_exact(x, 2, "cosine")
@@ -131,7 +131,7 @@ def test_rows_stream_through_a_card_that_is_too_small_for_them(launches):
     assert sum(sizes) == len(np.unique(x, axis=0)), "each part is copied once while there is room"
 
 
-def test_a_card_that_miscalculates_stops_the_run(monkeypatch):
+def test_a_device_that_miscalculates_stops_the_run(monkeypatch):
     from dhub.gpu import launch
 
     measure = launch.measure

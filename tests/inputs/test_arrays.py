@@ -14,7 +14,7 @@ import scipy.sparse as sp
 import zarr
 
 from dhub.errors import InputError, NotFoundError
-from dhub.storage.inputs import ArraySource, convert, load, read_vector, stamp
+from dhub.storage.inputs import ArraySource, convert, file_fingerprint, load, read_vector
 from dhub.storage.locations import absolute, is_local, redact
 from tests.inputs.conftest import values
 
@@ -126,7 +126,7 @@ def test_changed_loaded_arrays_give_their_own_values(opened, tmp_path):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(loaded))[7].compute(), X[7])
     loaded[0] = 0
     assert not values(opened(loaded[:5]))[0].any()
-    assert stamp(loaded) is None
+    assert file_fingerprint(loaded) is None
 
 
 def test_temporary_conversion_lives_as_long_as_its_derivatives(written, tmp_path, monkeypatch):
@@ -143,13 +143,13 @@ def test_stamp_follows_files_and_slices(tmp_path):
     array = zarr.create_array(tmp_path / "a.zarr", data=X, chunks=(300, 40))
     loaded = load(tmp_path / "a.zarr")
     inputs = [tmp_path / "a.zarr", loaded, loaded[:5], loaded[5:]]
-    before = [stamp(data) for data in inputs]
+    before = [file_fingerprint(data) for data in inputs]
     assert len(set(before)) == 4
-    assert stamp(load(tmp_path / "a.zarr")[:5]) == before[2]
-    assert stamp(array) == stamp(da.from_zarr(array)) == before[0]
+    assert file_fingerprint(load(tmp_path / "a.zarr")[:5]) == before[2]
+    assert file_fingerprint(array) == file_fingerprint(da.from_zarr(array)) == before[0]
     os.utime(tmp_path / "a.zarr/c/1/0", (1, 1))
-    assert not {stamp(data) for data in inputs} & set(before)
-    assert stamp(X) is None
+    assert not {file_fingerprint(data) for data in inputs} & set(before)
+    assert file_fingerprint(X) is None
 
 
 @pytest.mark.parametrize("name", ["a.npy", "big-endian.npy", "a.zarr", "converted.zarr"])

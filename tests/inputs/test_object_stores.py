@@ -10,7 +10,7 @@ from moto.server import ThreadedMotoServer
 
 import dhub
 from dhub.errors import DhubError
-from dhub.storage.inputs import convert, stamp
+from dhub.storage.inputs import convert, file_fingerprint
 from dhub.storage.locations import redact
 from tests.inputs.writers import X
 from tests.operations.test_s3 import environment
@@ -46,11 +46,13 @@ def test_a_shard_that_was_added_is_read(client):
 
 
 def test_an_object_replaced_within_the_second_is_noticed(client):
-    stamps = {}
+    fingerprints = {}
     for attempt in range(9):  # some of these fall into the same second
         put(client, "same-size.npy", X[attempt : attempt + 40])
-        stamps[stamp("s3://inputs/same-size.npy")] = client.head_object(Bucket="inputs", Key="same-size.npy")
-    assert len({head["LastModified"] for head in stamps.values()}) < len(stamps) == 9
+        fingerprints[file_fingerprint("s3://inputs/same-size.npy")] = client.head_object(
+            Bucket="inputs", Key="same-size.npy"
+        )
+    assert len({head["LastModified"] for head in fingerprints.values()}) < len(fingerprints) == 9
 
 
 def test_a_glob_with_a_question_mark_is_read_and_kept(client):

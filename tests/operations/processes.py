@@ -22,8 +22,8 @@ import distributed
 
 from dhub import analyses, cli
 from dhub.engine import plan
-from dhub.folds.strips import check_stop
-from dhub.storage.blobs import Blobs
+from dhub.folds.slices import check_stop
+from dhub.storage.checkpoints import Checkpoints
 
 PATIENCE = 240
 _FORKS = multiprocessing.get_context("forkserver")
@@ -79,21 +79,21 @@ class Journal:
         return len(self["saved"]) >= int(self["limit"][0])
 
     def install(self):
-        save = Blobs.save
+        save = Checkpoints.save
 
-        def noted(blobs, name, arrays):
+        def noted(checkpoints, name, arrays):
             if not name.rpartition(".")[2].isdigit():  # a plan, not a task's result
-                return save(blobs, name, arrays)
+                return save(checkpoints, name, arrays)
             self._note("computed", name)
             if self._full():
                 self._note("held", os.getpid())
                 while self._full():
                     check_stop()
                     time.sleep(0.01)
-            save(blobs, name, arrays)
+            save(checkpoints, name, arrays)
             self._note("saved", name)
 
-        Blobs.save = noted
+        Checkpoints.save = noted
 
 
 def _child(target, arguments, log, journal, env=None, config=None, namespace=None, prepare=None):

@@ -11,7 +11,7 @@ from functools import partial
 import dask.array as da
 import joblib
 import numpy as np
-from distributed import Client, get_client
+from distributed import Client, LocalCluster, get_client
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -98,3 +98,13 @@ def test_a_result_that_takes_seconds_to_arrive(cluster):
         task = Task(partial(np.random.default_rng(0).bytes, 1_800_000))
         ClusterRunner(client, None, False).run(in_order([task]), lambda _, result: sizes.append(len(result)))
     assert sizes == [1_800_000]
+
+
+def test_each_pass_has_its_own_name_on_the_dashboard():
+    x = np.random.default_rng(0).standard_normal((200, 8))
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        dhub.audit(x, reduction="ls", embedding=x[:, :2], client=client)
+        names = set(cluster.scheduler.task_prefixes)
+    passes = {"Checking X", "Neighbours (euclidean)", "Neighbours (euclidean) #2", "Neighbours (ls)", "Distance ratios"}
+    assert passes | {"Scan: occurrences"} <= names

@@ -19,7 +19,7 @@ import dhub
 from dhub.engine import execution
 from dhub.engine.runners import tasks
 from dhub.errors import OutputError, StorageError
-from dhub.storage import blobs, files, locks, results, scratch
+from dhub.storage import checkpoints, files, locks, results, scratch
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_a_flipped_bit_or_deleted_file_is_detected(data, out):
 
 
 def test_no_flipped_bit_changes_a_checkpoint_unnoticed(tmp_path):
-    store, refused = blobs.Blobs(str(tmp_path)), 0
+    store, refused = checkpoints.Checkpoints(str(tmp_path)), 0
     store.save("blob", {"0/a": np.arange(3), "1/a": np.ones(2)})
     raw = (tmp_path / "blob").read_bytes()
     for bit in range(0, 8 * len(raw), 3):
@@ -116,7 +116,7 @@ def test_no_flipped_bit_changes_a_checkpoint_unnoticed(tmp_path):
 
 
 def test_a_checkpoint_is_read_again_when_threads_upset_pythons_parser(tmp_path):
-    store = blobs.Blobs(str(tmp_path))
+    store = checkpoints.Checkpoints(str(tmp_path))
     store.save("blob", {"a": np.arange(3), "b": np.ones(2)})
     race = SystemError("AST constructor recursion depth mismatch")
     with mock.patch.object(ast, "parse", wraps=ast.parse, side_effect=[mock.DEFAULT, race, *[mock.DEFAULT] * 2]):

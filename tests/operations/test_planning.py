@@ -19,11 +19,11 @@ from scipy.spatial.distance import cdist
 import dhub
 from dhub.cli.commands import dhub as cli
 from dhub.declaration import analysis
+from dhub.engine.cache import PanelCache
 from dhub.engine.estimate import estimate
 from dhub.engine.grid import Blocks, Grid
 from dhub.engine.panels import Loader
 from dhub.engine.schedule import Merge, Schedule, Visit
-from dhub.engine.shelf import Shelf
 from dhub.storage.inputs import ArraySource
 from dhub.storage.inputs.store import StoreSource
 from tests.support import examples
@@ -82,10 +82,10 @@ def test_a_slow_task_holds_up_only_the_merges_of_its_own_blocks():
 
 
 def test_threads_load_a_shared_panel_once_and_the_oldest_makes_room():
-    shelf, loads = Shelf(2), []
+    cache, loads = PanelCache(2), []
 
     def get(key):
-        return shelf.get(key, 1, lambda: loads.append(key) or time.sleep(0.02) or key)
+        return cache.get(key, 1, lambda: loads.append(key) or time.sleep(0.02) or key)
 
     threads = [threading.Thread(target=get, args="a") for _ in range(8)]
     for thread in threads:

@@ -15,7 +15,7 @@ import dhub
 from dhub.engine import estimate
 from dhub.engine.pruning import pilot
 from dhub.engine.session import Session
-from dhub.storage.blobs import Blobs
+from dhub.storage.checkpoints import Checkpoints
 from tests.regions import clustered, in_regions
 from tests.support import cut_into
 
@@ -45,19 +45,19 @@ def watched(call):
         seen["peak"], seen["session"] = max(seen.get("peak", 0), peak), session
         if name.endswith(".runs"):
             seen["read"], seen["held"] = session.bytes_read - read, tracemalloc.get_traced_memory()[1] - held
-            seen["projected"] = plan.process_bytes - plan.shelf_bytes
+            seen["projected"] = plan.process_bytes - plan.cache_bytes
         return table
 
     with mock.patch.object(Session, "perform", measured), dask.config.set(num_workers=1):
         return call(), seen
 
 
-def dry_run(call):
+def dry_run(x, **options):
     with (
         mock.patch.multiple(estimate, _TRIAL_SECONDS=0, _FIRST_ROWS=300),
         dask.config.set(num_workers=1),
     ):
-        return call(dry_run=True).to_dict()
+        return dhub.knn(x, dry_run=True, **options).to_dict()
 
 
 @mock.patch.object(pilot, "_WORTH_IT", 100)
@@ -75,7 +75,7 @@ def test_clusters_are_searched_out_of_core_as_the_dry_run_says():
     assert x.nbytes < seen["read"] < 2 * x.nbytes
     assert seen["held"] <= seen["projected"]
     assert peak <= BUDGET
-    plan = dry_run(lambda: dhub.knn(x, memory=BUDGET))
+    plan = dry_run(x, memory=BUDGET)
     assert plan["upper_bound"]
     assert seen["session"].bytes_read + x.nbytes <= plan["bytes_read"]
 
@@ -92,7 +92,7 @@ def test_regions_that_are_ruled_out_are_never_read():
 @mock.patch.object(pilot, "_WORTH_IT", 100)
 def test_noise_is_not_even_sampled():
     x = np.random.default_rng(0).standard_normal(rows().shape, np.float32)
-    assert not dry_run(lambda: dhub.knn(x))["upper_bound"]
+    assert not dry_run(x)["upper_bound"]
     with (
         mock.patch.object(pilot, "_some_of", side_effect=AssertionError),
         mock.patch.object(Session, "run", side_effect=KeyboardInterrupt),
@@ -102,16 +102,16 @@ def test_noise_is_not_even_sampled():
 
 
 def test_a_search_resumes_after_every_checkpoint(tmp_path):
-    x, save, saved = clustered("separate", 400, 4, 0), Blobs.save, []
+    x, save, saved = clustered("separate", 400, 4, 0), Checkpoints.save, []
 
-    def save_one_more(blobs, name, arrays):
+    def save_one_more(checkpoints, name, arrays):
         if name.startswith("knn") and len(saved) > before:
             raise KeyboardInterrupt
-        save(blobs, name, arrays)
+        save(checkpoints, name, arrays)
         saved.extend([name] * name.startswith("knn"))
 
     graph = None
-    with in_regions(20, 100), cut_into(2, 10**6), mock.patch.object(Blobs, "save", save_one_more):
+    with in_regions(20, 100), cut_into(2, 10**6), mock.patch.object(Checkpoints, "save", save_one_more):
         while graph is None:
             before = len(saved)
             with contextlib.suppress(KeyboardInterrupt), dask.config.set(num_workers=1):

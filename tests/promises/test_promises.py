@@ -68,3 +68,12 @@ def test_converted_stores_open_whole(stores):
     np.testing.assert_array_equal(dense.source.read(0, 40), given["X"], strict=True)
     assert (dense.labels.tolist(), dense.ids.tolist()) == (given["labels"].tolist(), given["ids"].tolist())
     np.testing.assert_array_equal(dhub.load(stores / "sparse"), np.maximum(given["X"], 0), strict=True)
+
+
+def test_an_older_store_gives_a_call_that_repeats_it(stores):
+    """Such a store has no record of its call."""
+    given = np.load(stores / "input.npz")
+    old = dhub.open_result(stores / "audit")
+    again = eval(old.provenance["command"], {"dhub": dhub, **given, "embedding": given["X"][:, :2]})
+    assert again.hubness.top_hubs[0]["id"] == old.hubness.top_hubs[0]["id"]
+    assert (again.hubness.skewness, again.accuracy) == (old.hubness.skewness, old.accuracy)

@@ -34,3 +34,10 @@ def test_what_only_harms_is_never_picked():
 @pytest.mark.parametrize(("queries", "shown"), [(5, False), (40, True)])
 def test_a_handful_of_wins_proves_nothing(queries, shown):
     assert (held_out_gain(np.tile([0.0, 1.0], (queries, 1)), 0).interval[0] > 0) == shown
+
+
+def test_the_best_of_many_useless_candidates_gains_nothing_on_held_out_queries():
+    """Picked on all the queries, it would gain about 0.05."""
+    rng = np.random.default_rng(2)
+    gains = [held_out_gain(scores(rng, 100, np.zeros(50)), seed).mean for seed in range(60)]
+    assert abs(np.mean(gains)) < 0.012

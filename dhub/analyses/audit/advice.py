@@ -22,30 +22,30 @@ _FOR_QUERIES = (
     "More even lists are no evidence of better search, and remedies that are fitted on the corpus alone usually harm "
     "it. `dhub evaluate --remedies` fits them on a bank of queries and tests them on judged ones."
 )
-Row = dict[str, Any]
+TableRow = dict[str, Any]
 
 
 def norms_to_try(base: Metric) -> list[Metric]:
-    return [] if base.given else norms_of(None)
+    return [] if base.precomputed else norms_of(None)
 
 
 def _name(metric: Metric, reduction: str | None, base: Metric) -> str:
     return metric.label if reduction is None else reduction if metric == base else f"{reduction} over {metric.label}"
 
 
-def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | None, verdict: str) -> Row:
+def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | None, verdict: str) -> TableRow:
     session, grid, n = graphs.session, norms_to_try(base), graphs.corpus.n
     vote_k, q = min(defaults.VOTE_K, n - 1), min(defaults.REDUCTION_K, n - 1)
     selection = choose_norm(graphs, grid, defaults.CHOOSING_K, defaults.BY, classes, vote_k) if grid else None
     trials: list[tuple[Metric, str | None]] = [(metric, None) for metric in dict.fromkeys([base, *grid])]
     # Those with a temperature are made for a bank, on which `evaluate` tries them. Here they would double the time.
     trials += [(base, name) for name, each in REDUCTIONS.items() if each.suits(base) and each.setting != "temperature"]
-    if not base.given and base != COSINE:
+    if not base.precomputed and base != COSINE:
         trials += [(COSINE, reduction) for reduction in (None, *_OVER_COSINE)]
     rows, base_votes = [], None
     for metric, reduction in trials:
         graph = graphs.get(metric, max(k, vote_k), reduction, q)
-        row: Row = {"name": _name(metric, reduction, base), **metric.to_dict(), "reduction": reduction}
+        row: TableRow = {"name": _name(metric, reduction, base), **metric.to_dict(), "reduction": reduction}
         row |= brief(session, graph.first(k)) | dict.fromkeys(("accuracy", "p_value", "adjusted_p_value"))
         if classes:
             known = selection.correct.get(metric) if selection and not reduction else None
@@ -72,14 +72,14 @@ def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | 
     }
 
 
-def _knn_arguments(row: Row, q: int) -> Row:
+def _knn_arguments(row: TableRow, q: int) -> TableRow:
     chosen = {"p": row["p"]} if row["metric"] == "minkowski" else {"metric": row["metric"]}
     if row["reduction"]:
         chosen |= {"reduction": row["reduction"], **({} if q == defaults.REDUCTION_K else {"reduction_k": q})}
     return chosen
 
 
-def _by_accuracy(own: Row, others: list[Row], vote_k: int) -> tuple[Row | None, str]:
+def _by_accuracy(own: TableRow, others: list[TableRow], vote_k: int) -> tuple[TableRow | None, str]:
     better = [row for row in others if row["accuracy"] > own["accuracy"] and row["adjusted_p_value"] < SIGNIFICANCE]
     if not better:
         return None, (
@@ -94,7 +94,7 @@ def _by_accuracy(own: Row, others: list[Row], vote_k: int) -> tuple[Row | None, 
     )
 
 
-def _by_record(own: Row, others: list[Row], verdict: str, wide: bool) -> tuple[Row | None, str]:
+def _by_record(own: TableRow, others: list[TableRow], verdict: str, wide: bool) -> tuple[TableRow | None, str]:
     """`wide` data has more features than rows, which are then too few for hubs to show."""
     if verdict == "low" and not wide:
         return None, "Hubness is low, so there is nothing to mend."

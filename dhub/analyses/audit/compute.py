@@ -19,14 +19,14 @@ from dhub.analyses.hubness.concentration import concentration
 from dhub.analyses.hubness.summary import TOP_HUBS, describe, id_of
 from dhub.analyses.knn.compute import graph_part
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Groups
 from dhub.search import requests
 from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import Choice
+from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.since.searches import Searches
 from dhub.stats import occurrence
 from dhub.stats.sampling import estimate_hubness
@@ -66,7 +66,7 @@ def _copies(copies: Groups) -> dict[str, Any]:
 class Auditor:
     k: int
     metric: Metric
-    choice: Choice | None
+    choice: ReductionChoice | None
     embedding_metric: Metric
     #: Whether that is X's only because the user named none.
     inherits: bool

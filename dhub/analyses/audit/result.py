@@ -17,12 +17,12 @@ from dhub.analyses.select_p.rivals import Tabulated
 from dhub.declaration.limits import FRACTION, UNBOUNDED
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
-    Blocks,
     Charts,
     Command,
     Document,
     Extra,
     Headline,
+    Nodes,
     Paragraph,
     Section,
     Text,
@@ -90,7 +90,7 @@ class Remedies(Tabulated):
         norms = summary["norms"] and NormSelection._build(summary["norms"], stored)
         return super()._build({**summary, "command": applied, "norms": norms}, stored)
 
-    def _advice(self) -> Blocks:
+    def _advice(self) -> Nodes:
         recommended = Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"])
         return [recommended, Command(self.command) if self.command else None]
 
@@ -212,7 +212,7 @@ class Audit(Result, PerPoint, GroupedLists):
         assert part
         return [reading._replace(title=name) for reading in part._readings(measure)]
 
-    def _next_step(self) -> Blocks:
+    def _next_step(self) -> Nodes:
         step: Text
         if self.remedies:
             return self.remedies._advice()

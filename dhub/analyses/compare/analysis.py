@@ -24,7 +24,7 @@ from dhub.declaration.parameters import (
 )
 from dhub.engine.job import Job
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import resolve
 from dhub.search import requests
@@ -85,7 +85,7 @@ def compare(
     1.0
     """
     base, names = resolve(metric, p), list(reductions)
-    grid = [] if base.given else norms_of(ps)
+    grid = [] if base.precomputed else norms_of(ps)
     for reduction in names:
         requests.checked_reduction(reduction, base)
 

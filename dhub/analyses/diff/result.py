@@ -16,14 +16,14 @@ from dhub.analyses.hubness.result import Hubness
 from dhub.declaration.limits import FRACTION, UNBOUNDED
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
-    Block,
-    Blocks,
     Charts,
     Command,
     Document,
     Extra,
     Heading,
     Headline,
+    Node,
+    Nodes,
     Paragraph,
     Section,
     SideBySide,
@@ -41,7 +41,7 @@ _SHOWN, _ON_PAGE = 10, 50
 LISTS = {"new_hubs": "new hubs", "risers": "risers", "gone_hubs": "gone hubs"}
 _CHANGES = np.array(["", "new hub", "riser", "gone hub"], object)
 #: Key: its name for people, its format and its meaning.
-MEASURES: dict[str, tuple[str, Callable[[Any], str], str]] = {
+MEASURES: dict[str, tuple[str, Callable[[float | None], str], str]] = {
     "n": ("points", number, "rows in the corpus"),
     **measures.MEASURES,
     "n_hubs": ("hubs", number, "points in at least twice the average number of lists"),
@@ -152,7 +152,7 @@ class AuditDiff(Result, PerPoint):
         return [hub for key in LISTS for hub in getattr(self, key) or ()]
 
     def _change_section(self) -> Section | None:
-        blocks, apart = list[Block](), Heading("apart", in_terminal=False)
+        nodes, apart = list[Node](), Heading("apart", in_terminal=False)
         for key, title in LISTS.items():
             rows = [
                 (
@@ -168,14 +168,14 @@ class AuditDiff(Result, PerPoint):
             ]
             if rows:
                 headings = title, "lists before", "after", "chance", apart, Heading("why", words=True), hubs.LISTED_BY
-                blocks.append(Table(headings, rows, _SHOWN))
+                nodes.append(Table(headings, rows, _SHOWN))
             if len(rows) > _SHOWN:
-                blocks.append(Paragraph(f"There are {getattr(self, f'n_{key}'):,} {title} in all."))
+                nodes.append(Paragraph(f"There are {getattr(self, f'n_{key}'):,} {title} in all."))
         reading = "“Apart” is the share of pairs of its lists that have nothing else in common."
         if self.usual_unrelated is not None:
             reading += f" For the other top hubs it is typically {share(self.usual_unrelated)}."
         explained = Extra([Paragraph(reading, "muted"), hubs.glossary(self._listed())])
-        return Section("Changes beyond chance", [*blocks, explained]) if blocks else None
+        return Section("Changes beyond chance", [*nodes, explained]) if nodes else None
 
     def _charts(self) -> list[Chart]:
         first, second = (audit.hubness for audit in self._audits().values())
@@ -213,7 +213,7 @@ class AuditDiff(Result, PerPoint):
             [Extra([SideBySide(verdicts), *warnings]), _unlike(*audits.values()), table, Charts(self._charts)],
         )
 
-    def _method(self) -> Blocks:
+    def _method(self) -> Nodes:
         both = [[Paragraph(strong(name)), *audit._method()] for name, audit in self._audits().items()]
         return [Command(str(self._call)), SideBySide(both)]
 

@@ -61,7 +61,7 @@ class Snapshot:
         hubs = self.hubness["most_found"]
         return {hub["row"]: hub.get("why", ["copies"] if hub["copies"] else []) for hub in hubs}
 
-    def ids_of(self, rows: np.ndarray) -> list[Any]:
+    def ids_of(self, rows: np.ndarray) -> list[object]:
         return self.ids.take(rows).tolist() if self.ids else [None] * len(rows)
 
     def listers_of(self, rows: np.ndarray, is_new: np.ndarray) -> dict[int, dict[str, Any]]:
@@ -75,12 +75,12 @@ class Snapshot:
             edges = listers.thinned([edges, found])
         told = {}
         wanted = np.unique(edges[1])
-        theirs, ids = take(lists, wanted) if len(wanted) else wanted, self.ids_of(wanted) if self_join else None
+        other_lists, ids = take(lists, wanted) if len(wanted) else wanted, self.ids_of(wanted) if self_join else None
         for row, count, own in zip(rows.tolist(), new, listers.by_target(edges, len(rows)), strict=True):
             places = np.searchsorted(wanted, own)
             told[row] = {
                 "new_lists": count if self_join else None,
-                "unrelated": _unrelated(theirs[places]),
+                "unrelated": _unrelated(other_lists[places]),
                 "listed_by": [{"row": wanted[at], "id": ids and ids[at]} for at in places[:_NAMED_LISTERS]],
             }
         return told

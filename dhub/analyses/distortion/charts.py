@@ -66,7 +66,7 @@ def _measure(key: str, results: dict[str, Measured]) -> Chart:
     values = [math.nan if (value := each[key]) is None else np.max(value) for each in results.values()]
     chances = [np.max((each["chance"] or {}).get(key) or math.nan) for each in results.values()]
     intervals = [interval for each in results.values() if (interval := each.get(f"{key}_interval"))]
-    reading = f"{name}: {meaning}." + " The line is the 95% interval." * bool(intervals)
+    reading = f"{name}: {meaning}." + (" The line is the 95% interval." if intervals else "")
 
     def draw(axes: Axes) -> None:
         bars(list(results), values, name, intervals=intervals)(axes)
@@ -75,7 +75,7 @@ def _measure(key: str, results: dict[str, Measured]) -> Chart:
             axes.set_xlim(0, axes.get_xlim()[1])
             legend(axes)
 
-    return Chart(f"Distortion: {name}" + ", estimated" * bool(intervals), reading, draw)
+    return Chart(f"Distortion: {name}" + (", estimated" if intervals else ""), reading, draw)
 
 
 def _overlaps(result: Measured, axes: Axes) -> None:
@@ -158,7 +158,8 @@ def of_several(results: dict[str, Measured], ranked_by: str | None, local: tuple
         found.append(Chart("Spread of the distance ratios", reading, partial(_spreads, results)))
     if local and all(each["r_nx"] for each in results.values()):
         reading = "The share of neighbours kept, rescaled so that chance is 0 and perfect is 1."
-        reading += f" Only the best {len(_LINES)} are drawn." * (len(results) > len(_LINES))
+        if len(results) > len(_LINES):
+            reading += f" Only the best {len(_LINES)} are drawn."
         best = {name: results[name] for name in local[1]}
         found.append(Chart("Neighbours kept", reading, partial(_rescaled_overlaps, best)))
     return found or [Chart("Distortion", "Ask for a measure to rank by.", message("No measure to draw."))]

@@ -12,7 +12,7 @@ from dhub.analyses.distortion.request import BY_RANK, DETAILS, Measures
 from dhub.analyses.grouping import Grouping
 from dhub.engine.job import Input, Job
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric
 from dhub.search.graphs import Graphs
@@ -36,7 +36,7 @@ def _restore_rows(part: Part, kept: np.ndarray, n: int) -> None:
 def _only(data: Data, kept: np.ndarray, metric: Metric) -> Data:
     if len(kept) == data.n:
         return data
-    source = Subset(data.source, kept, kept if metric.given else None)
+    source = Subset(data.source, kept, kept if metric.precomputed else None)
     return replace(data, source=source, ids=None if data.ids is None else data.ids[kept])
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from dhub.analyses.distortion.measures_in_words import GLOBAL, LOCAL, MEASURES, Measured, measured_in
 from dhub.rendering.document import (
-    Blocks,
     Extra,
     Heading,
+    Nodes,
     Paragraph,
     Table,
     Text,
@@ -84,7 +84,7 @@ def _neighborhoods(values: Measured) -> list[str]:
     return said
 
 
-def findings(values: Measured) -> Blocks:
+def findings(values: Measured) -> Nodes:
     return [
         sampling(values),
         *(Paragraph(" ".join(said)) for said in (_geometry(values), _neighborhoods(values)) if said),
@@ -100,7 +100,7 @@ def _table(values: Measured, title: str, measures: Mapping[str, tuple[str, str]]
     return Table((title, "measured", "chance", Heading("meaning", words=True)), rows) if rows else None
 
 
-def tables(values: Measured) -> Blocks:
+def tables(values: Measured) -> Nodes:
     reading = (
         "Chance is what the embedding would get with its rows shuffled. "
         "A ratio is a pair's distance in the embedding over its original distance."
@@ -112,7 +112,7 @@ def tables(values: Measured) -> Blocks:
     ]
 
 
-def named_points(values: Measured) -> Blocks:
+def named_points(values: Measured) -> Nodes:
     found: dict[str, list[Text]] = {}
     for title, key in (("Most stretched", "most_stretched"), ("Most shrunk", "most_shrunk")):
         found[title] = [

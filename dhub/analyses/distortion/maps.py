@@ -77,11 +77,13 @@ def maps(stored: StoredResult, values: Measured) -> list[Chart]:
     for key in keys[: 2 if values["d"] == 2 else 1]:
         title, meaning = _LAYERS[key]
         reading = f"{meaning} A square shows its points' mean, from perfect (pale) to chance (darkest)."
-        reading += " Rings mark the least trustworthy points." * (
-            key == "trustworthiness" and bool(values["least_trusted"])
+        reading += (
+            " Rings mark the least trustworthy points."
+            if key == "trustworthiness" and bool(values["least_trusted"])
+            else ""
         )
         for view, (across, up) in enumerate(views(values["d"])):
-            side = f" ({across + 1} and {up + 1})" * (values["d"] > 2)
+            side = f" ({across + 1} and {up + 1})" if values["d"] > 2 else ""
             found.append(
                 Chart(f"Map of {title}{side}", reading, partial(_draw, stored, values["chance"] or {}, key, view))
             )

@@ -12,7 +12,7 @@ from dhub.analyses.distortion.shuffled import shuffled
 from dhub.analyses.grouping import Grouping
 from dhub.analyses.hubness.summary import id_of
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric
 from dhub.search.graphs import Graphs
@@ -58,7 +58,7 @@ def measure(
     session, corpus, metric = original.session, original.corpus, request.embedding_metric
     for graphs, own in [(original, request.metric), *((graphs, metric) for graphs in embedded)]:
         _check_range(graphs.corpus, own)
-        if own.given:
+        if own.precomputed:
             check_distance_matrix(session, graphs.space(own), graphs.corpus, graphs.corpus, "Distortion")
     for graphs in embedded:
         _warn_of_inherited_metric(session, request, corpus, graphs.corpus)
@@ -70,7 +70,7 @@ def measure(
         ratios.Image(
             each.space(metric),
             each.corpus.source,
-            shuffled(session, each.corpus, metric.given, request.seed) if shuffles else None,
+            shuffled(session, each.corpus, metric.precomputed, request.seed) if shuffles else None,
         )
         for each in embedded
     ]
@@ -86,7 +86,7 @@ def measure(
         part.arrays |= local.arrays
         _name_points(part, corpus.ids)
         means = {name.removeprefix("point_"): grouping.means(each) for name, each in part.arrays.items() if grouping}
-        if part.arrays and not metric.given and image.source.shape[1] in _MAP_DIMENSIONS:
+        if part.arrays and not metric.precomputed and image.source.shape[1] in _MAP_DIMENSIONS:
             _add_map(part, graphs.corpus)
         if not request.asks("overlap"):
             part.arrays.pop("point_overlap", None)

@@ -14,7 +14,7 @@ from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs
 from dhub.search.listed import distances_within, ranks_within
 from dhub.stats import neighborhoods as stats
-from dhub.storage.blobs import Field
+from dhub.storage.checkpoints import Field
 from dhub.storage.results import Part
 from dhub.storage.source import Source
 from dhub.storage.subset import take
@@ -27,8 +27,8 @@ def _extreme_ratios(graph: Graph, embedded: Field, rows: range) -> tuple[float, 
 
 
 def _rank_sums(ranks: Field, rows: range) -> tuple[np.ndarray, int]:
-    lines = take(ranks, rows)
-    return stats.excess_ranks(lines), int(lines[:, 0].sum())
+    values = take(ranks, rows)
+    return stats.excess_ranks(values), int(values[:, 0].sum())
 
 
 def _shared(first: Graph, second: Graph, rows: range) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +45,7 @@ class _Judge:
     role: str
 
     def _listed(self, graph: Graph) -> tuple[Session, str, Space, Source, Source]:
-        stage = stage_name("listed", graph.table.names[0], graph.plane, graph.k, self.role)
+        stage = stage_name("listed", graph.table.names[0], graph.metric_index, graph.k, self.role)
         return self.session, stage, self.space, self.source, graph.indices
 
     def k_local(self, graph: Graph) -> float | None:

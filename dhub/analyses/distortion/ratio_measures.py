@@ -15,7 +15,7 @@ from dhub.kernels.ratios import FIRST, PAIRS, PLAIN_FIRST, SECOND, WEIGHT
 _BARS = 60
 
 
-def spread(sums: np.ndarray, mean: float) -> Any:
+def spread(sums: np.ndarray, mean: float) -> np.ndarray:
     """The weighted mean of (ρ / ρ̄ − 1)², from sums of z = ρ / pivot − 1 whose plain mean is `mean`."""
     weight, first, second = sums[..., WEIGHT], sums[..., FIRST], sums[..., SECOND]
     with np.errstate(invalid="ignore", divide="ignore"):

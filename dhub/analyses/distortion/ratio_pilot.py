@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dhub.analyses.distortion.ratio_measures import spread
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.folds.panel import Meeting
@@ -74,12 +74,12 @@ def _scales(pivot: float, length: float) -> dict[str, Any]:
 
 
 def pilot(
-    session: Session, spaces: Sequence[Space], side: Side, asked: Sequence[Wanted], weights: np.ndarray | None
+    session: Session, spaces: Sequence[Space], row_set: RowSet, asked: Sequence[Wanted], weights: np.ndarray | None
 ) -> list[Wanted]:
     """Add each embedding's typical ratio, and whether all its pairs should be computed canonically."""
-    n, original = side.count, spaces[0]
+    n, original = row_set.count, spaces[0]
     picked = np.sort(np.random.default_rng(0).choice(n, min(n, _ROWS), replace=False))
-    meeting = session.meeting(spaces, replace(side, picked=picked))
+    meeting = session.meeting(spaces, replace(row_set, picked=picked))
     lengths, *embedded = (meeting.exact(at).matrix()[np.triu_indices(len(picked), 1)] for at in range(len(spaces)))
     length = float(np.median(lengths[lengths > 0])) if lengths.any() else original.frame.magnitude or 1
     found = []

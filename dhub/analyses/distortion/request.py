@@ -26,7 +26,7 @@ MOMENTS = ("sigma", "average")
 
 def embedding_metric_of(base: Metric, metric: str | None, p: float | None) -> Metric:
     """X's own metric unless one is given; Euclidean where X is a distance matrix."""
-    inherits = metric is None and p is None and not base.given
+    inherits = metric is None and p is None and not base.precomputed
     return base if inherits else resolve(metric, p, "embedding_")
 
 

@@ -10,12 +10,12 @@ from dhub.analyses.distortion import charts, description, maps
 from dhub.analyses.distortion.measures_in_words import GLOBAL, MEASURES, PER_POINT, Measured
 from dhub.rendering.charts import Chart, shortened
 from dhub.rendering.document import (
-    Blocks,
     Charts,
     Deferred,
     Document,
     Extra,
     Headline,
+    Nodes,
     Paragraph,
     Section,
     Text,
@@ -160,7 +160,7 @@ class Distortion(Result, PerPoint, Grouped):
     def _maps(self) -> list[Chart]:
         return maps.maps(self._stored, self._values)
 
-    def _details(self) -> Blocks:
+    def _details(self) -> Nodes:
         values = self._values
         return [
             Charts(self._maps),
@@ -320,7 +320,7 @@ class DistortionTable(Result, PerPoint, Grouped):
         reading = Paragraph(f"Mean {MEASURES[self._group_measure()][0]} of each group, in each embedding:")
         return Section("Group by group", [reading, self._table_of_groups(*self._worst_groups_first())])
 
-    def _each_in_full(self) -> Blocks:
+    def _each_in_full(self) -> Nodes:
         folded = [
             Extra([*description.findings(self[name]._values), *self[name]._details()], quoted(name))
             for name in self.ranking

@@ -8,8 +8,8 @@ import numpy as np
 
 from dhub.arrays import Arrays
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
-from dhub.storage.blobs import Field
+from dhub.engine.validation import Data
+from dhub.storage.checkpoints import Field
 from dhub.storage.source import Source
 from dhub.storage.subset import Reordered, take
 
@@ -21,11 +21,11 @@ def _copy(source: Source, rows: range) -> Arrays:
     return {"rows": take(source, rows)}
 
 
-def shuffled(session: Session, data: Data, given: bool, seed: int) -> Source:
+def shuffled(session: Session, data: Data, precomputed: bool, seed: int) -> Source:
     """Dense rows are stored once in their new order, since each read of a few would otherwise scan them all."""
     order = session.store("shuffle", np.random.default_rng(seed).permutation(data.n))
-    source, (n, width) = Reordered(data.source, order, given), data.source.shape
-    if given or source.nnz is not None:
+    source, (n, width) = Reordered(data.source, order, precomputed), data.source.shape
+    if precomputed or source.nnz is not None:
         return source
     shape = n, width // _VALUES_PER_ENTRY + 1
     table = session.table(f"shuffled-{data.role}", "Shuffling, for chance", shape, partial(_copy, source))

@@ -88,7 +88,7 @@ def evaluate(
     if reference is not None and reduction is None and not remedies:
         raise InputError("reference is the bank for a remedy, so it needs --remedies (remedies=True) or a reduction.")
     chosen, choice = choose(reduction, metric, p, reduction_k, None if remedies else reference)
-    if remedies and chosen.given:
+    if remedies and chosen.precomputed:
         raise InputError(
             "remedies needs vectors, to measure the corpus against the bank, and the metric is precomputed."
         )

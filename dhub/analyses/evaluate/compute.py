@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from dhub.analyses.evaluate.judgements import Judged, Rows, join
+from dhub.analyses.evaluate.judgements import Judged, NamedRows, join
 from dhub.analyses.evaluate.scoring import Scorer
 from dhub.analyses.evaluate.trial import try_on_queries
 from dhub.analyses.fit_remedy.compute import corpus_record, remedy_part
 from dhub.analyses.hubness.summary import describe, id_of
 from dhub.engine.job import Input
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import EUCLIDEAN, Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import Choice, warn_of_repeats
+from dhub.search.reductions.choice import ReductionChoice, warn_of_repeats
 from dhub.stats.selection import FOLDS
 from dhub.storage.inputs import Dataset
 from dhub.storage.inputs.qrels import Qrels
@@ -67,7 +67,7 @@ class Evaluator:
     qrels: Qrels
     k: int
     metric: Metric
-    choice: Choice | None
+    choice: ReductionChoice | None
     reduction_k: int
     remedies: bool
     seed: int
@@ -85,8 +85,8 @@ class Evaluator:
         self.record = corpus_record(self.corpus, corpus)
         self.judged = join(
             self.qrels,
-            Rows("query", "--query-ids (query_ids=)", queries.source.shape[0], queries.ids),
-            Rows("document", "--ids (ids=)", corpus.source.shape[0], corpus.ids),
+            NamedRows("query", "--query-ids (query_ids=)", queries.source.shape[0], queries.ids),
+            NamedRows("document", "--ids (ids=)", corpus.source.shape[0], corpus.ids),
         )
         if self.remedies and (count := len(self.judged.rows)) < FOLDS:
             raise InputError(f"Choosing a remedy takes at least {FOLDS} judged queries, and there are {count}.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -17,13 +16,13 @@ _ID_BLOCK = 2**16
 
 
 @dataclass(frozen=True)
-class Rows:
+class NamedRows:
     """The queries or the corpus, as judgements name them."""
 
     what: str
     flag: str
     count: int
-    ids: Any
+    ids: np.ndarray | None
 
     def find(self, wanted: Collection[str]) -> dict[str, int]:
         """The row of each wanted id that exists."""
@@ -70,7 +69,7 @@ class Judged:
         )
 
 
-def join(qrels: Qrels, queries: Rows, corpus: Rows) -> Judged:
+def join(qrels: Qrels, queries: NamedRows, corpus: NamedRows) -> Judged:
     if qrels.answers is None:
         return _by_ids(qrels.graded or {}, qrels.name, queries, corpus)
     if len(qrels.answers) != queries.count:
@@ -81,10 +80,10 @@ def join(qrels: Qrels, queries: Rows, corpus: Rows) -> Judged:
     if qrels.answers.dtype != object:
         return _by_rows(qrels.answers, qrels.name, corpus)
     graded = {str(row): {answer: 1.0} for row, answer in enumerate(qrels.answers)}
-    return _by_ids(graded, qrels.name, Rows(queries.what, queries.flag, queries.count, None), corpus)
+    return _by_ids(graded, qrels.name, NamedRows(queries.what, queries.flag, queries.count, None), corpus)
 
 
-def _by_rows(answers: np.ndarray, name: str, corpus: Rows) -> Judged:
+def _by_rows(answers: np.ndarray, name: str, corpus: NamedRows) -> Judged:
     wrong = (answers < -1) | (answers >= corpus.count) | (answers % 1 != 0) | (answers.dtype == bool)
     if wrong.any():
         raise InputError(
@@ -105,7 +104,7 @@ def _by_rows(answers: np.ndarray, name: str, corpus: Rows) -> Judged:
     return Judged(rows, Relevant(np.arange(len(rows)), documents, np.ones(len(rows))), warnings)
 
 
-def _by_ids(graded: Mapping[str, Mapping[str, float]], name: str, queries: Rows, corpus: Rows) -> Judged:
+def _by_ids(graded: Mapping[str, Mapping[str, float]], name: str, queries: NamedRows, corpus: NamedRows) -> Judged:
     query_rows = queries.find(graded)
     if not query_rows:
         raise queries.unmatched(graded, name)

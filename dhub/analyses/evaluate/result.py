@@ -13,12 +13,12 @@ from dhub.analyses.hubness.result import Hubness
 from dhub.analyses.select_p import rivals
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
-    Block,
     Charts,
     Command,
     Document,
     Extra,
     Headline,
+    Node,
     Paragraph,
     Section,
     Span,
@@ -165,24 +165,22 @@ class Evaluation(Result, PerPoint):
 
     def _headline(self) -> Headline:
         ndcg, scores = f"ndcg@{self.k}", ", ".join(f"{name} {share(value)}" for name, value in self.scores.items())
-        blocks: list[Block] = [
+        nodes: list[Node] = [
             Paragraph(f"{'Plain search scores' if self.rows else 'The scores are'} {scores}."),
             Tiles([(share(value), name, _MEANINGS[name.partition("@")[0]]) for name, value in self.scores.items()]),
         ]
         if self.n_left_out:
-            blocks.append(Paragraph(f"{self.n_left_out:,} more queries have no relevant document and are left out."))
+            nodes.append(Paragraph(f"{self.n_left_out:,} more queries have no relevant document and are left out."))
         if not self.rows:
             if self.blockers and not self.reduction:
                 flags: Text = ["add ", code("--remedies"), " and a bank of other queries as ", code("--reference")]
-                blocks.append(
-                    Paragraph([strong("Next:"), " to try remedies, ", flags, " (remedies=True, reference=)."])
-                )
-            return Headline(f"{ndcg} is {share(self.scores[ndcg])}", blocks)
-        blocks.append(Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"]))
+                nodes.append(Paragraph([strong("Next:"), " to try remedies, ", flags, " (remedies=True, reference=)."]))
+            return Headline(f"{ndcg} is {share(self.scores[ndcg])}", nodes)
+        nodes.append(Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"]))
         if self.remedy is None:
-            return Headline("No remedy is shown to help", blocks, "undetermined")
+            return Headline("No remedy is shown to help", nodes, "undetermined")
         gain = f"{self.remedy.reduction} gains {100 * (self.gain or 0):.1f} points of {ndcg}"
-        return Headline(gain, [*blocks, Command(str(self.command))], "low")
+        return Headline(gain, [*nodes, Command(str(self.command))], "low")
 
     def _charts(self) -> list[Chart]:
         found, shown = [charts.scores(self.scores)], self.blockers[:_SHOWN_BLOCKERS]

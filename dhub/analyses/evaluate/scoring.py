@@ -12,7 +12,7 @@ from dhub.analyses.hubness.summary import id_of
 from dhub.engine.session import Session
 from dhub.search.graph import Graph
 from dhub.stats.relevance import Relevant
-from dhub.storage.blobs import Blobs
+from dhub.storage.checkpoints import Checkpoints
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 
@@ -22,24 +22,24 @@ _JUDGEMENT_BYTES = 100
 _DOCUMENT_BYTES = 40
 
 
-def _relevant(blobs: Blobs, rows: range) -> Relevant:
-    return Relevant(**blobs.load("judgements")).of(rows)
+def _relevant(checkpoints: Checkpoints, rows: range) -> Relevant:
+    return Relevant(**checkpoints.load("judgements")).of(rows)
 
 
-def _scores(blobs: Blobs, lists: Source, rows: range) -> dict[str, np.ndarray]:
-    return _relevant(blobs, rows).scores(take(lists, rows))
+def _scores(checkpoints: Checkpoints, lists: Source, rows: range) -> dict[str, np.ndarray]:
+    return _relevant(checkpoints, rows).scores(take(lists, rows))
 
 
-def _roles(blobs: Blobs, lists: Source, rows: range) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _roles(checkpoints: Checkpoints, lists: Source, rows: range) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     indices = take(lists, rows)
-    masks = _relevant(blobs, rows).roles(indices) | {"k_occurrence": np.ones(indices.shape, bool)}
+    masks = _relevant(checkpoints, rows).roles(indices) | {"k_occurrence": np.ones(indices.shape, bool)}
     return {role: np.unique(indices[mask], return_counts=True) for role, mask in masks.items()}
 
 
 @dataclass(frozen=True)
 class Scorer:
     session: Session
-    #: What a task needs to hold the judgements, which are kept in a blob so that they do not travel with it.
+    #: What a task needs to hold the judgements, which are kept in a checkpoint so that they do not travel with it.
     fixed_bytes: int
 
     @classmethod
@@ -49,10 +49,10 @@ class Scorer:
 
     def scores(self, graph: Graph) -> dict[str, np.ndarray]:
         lists = graph.indices
-        parts = self.session.scan(lists.shape, partial(_scores, self.session.blobs, lists), self.fixed_bytes)
+        parts = self.session.scan(lists.shape, partial(_scores, self.session.checkpoints, lists), self.fixed_bytes)
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def blockers(self, graph: Graph, ids: Any) -> list[dict[str, Any]]:
+    def blockers(self, graph: Graph, ids: np.ndarray | None) -> list[dict[str, Any]]:
         """The documents that most often stand above a relevant one."""
         lists, totals = graph.indices, dict[str, np.ndarray]()
         self.session.reserve(graph.n_corpus * _DOCUMENT_BYTES, f"the counts of {graph.n_corpus:,} documents")
@@ -63,7 +63,7 @@ class Scorer:
                     totals[role] = np.zeros(graph.n_corpus, np.int32)
                 totals[role][rows] += counts
 
-        self.session.scan(lists.shape, partial(_roles, self.session.blobs, lists), self.fixed_bytes, add)
+        self.session.scan(lists.shape, partial(_roles, self.session.checkpoints, lists), self.fixed_bytes, add)
         rows = np.flatnonzero(totals["outranks"])
         rows = rows[np.lexsort((-totals["wrongly_first"][rows], -totals["outranks"][rows]))[:_BLOCKERS]]
         return [

@@ -11,7 +11,7 @@ from dhub.analyses.evaluate.scoring import Scorer
 from dhub.analyses.hubness.summary import brief
 from dhub.metrics.metric import Metric
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import Choice
+from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.table import REDUCTIONS
 from dhub.stats.selection import CONFIDENCE, Gain, held_out_gain
 
@@ -23,21 +23,21 @@ TEMPERATURES = (0.1, 0.2, defaults.TEMPERATURE, 0.5)
 _SCORE_BYTES = 32
 
 
-def _grid(graphs: Graphs, metric: Metric, q: int) -> list[Choice]:
+def _grid(graphs: Graphs, metric: Metric, q: int) -> list[ReductionChoice]:
     softmax = graphs.softmax(metric)
     temperatures = [softmax.temperature(None, deviations) for deviations in TEMPERATURES]
     softmax.fit(temperatures, inverted=True, balanced=True)
     settings: dict[str | None, Any] = {None: [None], "strength": STRENGTHS, "temperature": temperatures}
     reductions = (REDUCTIONS[name] for name in ("csls", "nnn", "inverted_softmax", "sinkhorn", "ls", "nicdm"))
     return [
-        Choice(reduction, q, **({reduction.setting: value} if reduction.setting else {}))
+        ReductionChoice(reduction, q, **({reduction.setting: value} if reduction.setting else {}))
         for reduction in reductions
         if reduction.suits(metric)
         for value in settings[reduction.setting]
     ]
 
 
-def _name(choice: Choice) -> str:
+def _name(choice: ReductionChoice) -> str:
     setting = choice.reduction.setting
     return choice.reduction.name + (f", {setting} {getattr(choice, setting):.3g}" if setting else "")
 
@@ -55,7 +55,7 @@ def _evidence(gain: Gain, measure: str, queries: int) -> str:
 
 def try_on_queries(
     graphs: Graphs, metric: Metric, k: int, q: int, scorer: Scorer, seed: int
-) -> tuple[dict[str, Any], Choice | None]:
+) -> tuple[dict[str, Any], ReductionChoice | None]:
     """The evaluation's entries on remedies, and the one that is recommended."""
     choices, measure = [None, *_grid(graphs, metric, q)], f"ndcg@{k}"
     count = len(choices) * graphs.queries.n

@@ -15,13 +15,13 @@ from dhub import defaults
 from dhub.analyses.hubness.summary import id_of
 from dhub.engine.job import Input, Job
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import COSINE, DOT, Metric
 from dhub.metrics.points import Groups
 from dhub.search import requests
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import Choice, parameters_of, reads_of
+from dhub.search.reductions.choice import ReductionChoice, parameters_of, reads_of
 from dhub.search.reductions.columns import Scaled
 from dhub.search.reductions.table import MutualProximity, Reduction
 from dhub.storage.inputs import Dataset
@@ -57,7 +57,7 @@ def _counts(values: Source, edges: np.ndarray, rows: range) -> np.ndarray:
     return np.histogram(take(values, rows), edges)[0]
 
 
-def _describe(session: Session, values: Source, sign: int, ids: Any) -> dict[str, Any]:
+def _describe(session: Session, values: Source, sign: int, ids: np.ndarray | None) -> dict[str, Any]:
     """`sign` is that of a value that moves its row down."""
     shape = values.shape[0], 1
     lows, highs, rows, tops = zip(*session.scan(shape, partial(_extremes, values, sign)), strict=True)
@@ -93,7 +93,7 @@ def corpus_record(given: Input, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def remedy_part(graphs: Graphs, metric: Metric, choice: Choice, record: dict[str, Any] | None) -> Part:
+def remedy_part(graphs: Graphs, metric: Metric, choice: ReductionChoice, record: dict[str, Any] | None) -> Part:
     """With a `record` of no location, a remedy that an index can serve keeps a copy of its corpus."""
     corpus, bank, reduction = graphs.corpus, graphs.reference, choice.reduction
     statistics, served = graphs.corpus_statistics(metric, choice), can_be_served(reduction, metric)
@@ -133,7 +133,7 @@ def remedy_part(graphs: Graphs, metric: Metric, choice: Choice, record: dict[str
 def remedy_job(
     inputs: dict[str, Input],
     metric: Metric,
-    choice: Choice,
+    choice: ReductionChoice,
     ties: str = defaults.TIES,
     seed: int = defaults.SEED,
     for_index: bool = True,

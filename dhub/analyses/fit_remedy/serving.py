@@ -14,7 +14,7 @@ from dhub.engine.job import Input
 from dhub.engine.opening import open_inputs
 from dhub.engine.runners.threads import ThreadRunner
 from dhub.engine.session import Session
-from dhub.engine.survey import Data, survey
+from dhub.engine.validation import Data, validate
 from dhub.errors import InputError, NotFoundError
 from dhub.rendering.formats import metric_name
 from dhub.search.reductions.table import names_where
@@ -77,7 +77,7 @@ def _checked(remedy: StoredResult, role: str, given: Input, scratch: Location | 
             and set(names) == set(dataset.feature_names)
         ):
             raise InputError(f"{dataset.source.name} has the corpus's columns in another order. Use the same.")
-        return survey(session, role, dataset), folder
+        return validate(session, role, dataset), folder
 
 
 def _as_fitted(remedy: StoredResult) -> Input:
@@ -106,8 +106,8 @@ def corpus(remedy: StoredResult, X: object, scratch: Location | None = None) -> 
     return CorpusVectors(rows, remedy.summary["metric"] == "cosine", columns, owner, remedy)
 
 
-def _surveyed_queries(
-    remedy: StoredResult, rows: Any, ids: object, scratch: Location | None
+def _validated_queries(
+    remedy: StoredResult, rows: object, ids: object, scratch: Location | None
 ) -> tuple[QueryVectors, Data]:
     columns = _query_columns(remedy)
     if isinstance(rows, list | tuple | np.ndarray) and len(rows) == remedy.summary["d"] > 1 and np.ndim(rows[0]) == 0:
@@ -120,8 +120,8 @@ def _surveyed_queries(
     return QueryVectors(data.source, remedy.summary["metric"] == "cosine", columns, owner), data
 
 
-def queries(remedy: StoredResult, rows: Any) -> QueryVectors:
-    return _surveyed_queries(remedy, rows, None, None)[0]
+def queries(remedy: StoredResult, rows: object) -> QueryVectors:
+    return _validated_queries(remedy, rows, None, None)[0]
 
 
 def lazy(vectors: Source) -> da.Array:
@@ -132,7 +132,7 @@ def write(
     remedy: StoredResult,
     path: Location,
     X: object,
-    rows: Any,
+    rows: object,
     query_ids: object,
     overwrite: bool,
     scratch: Location | None,
@@ -146,5 +146,5 @@ def write(
     if rows is None:
         vector_exports.write(path, corpus(remedy, X, scratch), StoredIds.of(remedy), overwrite)
     else:
-        vectors, data = _surveyed_queries(remedy, rows, query_ids, scratch)
+        vectors, data = _validated_queries(remedy, rows, query_ids, scratch)
         vector_exports.write(path, vectors, data.ids, overwrite)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SAMPLE_ROWS, _SAMPLE_EDGES = 400, 64
 #: Standard errors above chance.
@@ -16,7 +19,7 @@ WARNING = (
 )
 
 
-def holds_affinities(graph: Any) -> bool:
+def holds_affinities(graph: csr_array) -> bool:
     graph = graph.tocsr()
     if graph.shape[0] != graph.shape[1] or not graph.nnz:
         return False
@@ -26,7 +29,7 @@ def holds_affinities(graph: Any) -> bool:
     return _agreement(graph) > (-_EVIDENCE if like_umap else _EVIDENCE)
 
 
-def _agreement(graph: Any) -> float:
+def _agreement(graph: csr_array) -> float:
     """By how many standard errors a row's larger values go with more shared neighbours. Near points share more."""
     scores = []
     for row in range(0, graph.shape[0], -(-graph.shape[0] // _SAMPLE_ROWS)):

@@ -10,13 +10,13 @@ import numpy as np
 from dhub.analyses.grouping import Grouping
 from dhub.arrays import Arrays
 from dhub.engine.session import Session
-from dhub.storage.blobs import Blobs
+from dhub.storage.checkpoints import Checkpoints
 from dhub.storage.results import Part
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 
 HUBS_PER_GROUP = 5
-Counted = tuple[np.ndarray, np.ndarray]
+KeyCounts = tuple[np.ndarray, np.ndarray]
 #: A group and a row that it lists, in two tallies while they are merged.
 _PAIR_BYTES = 160
 
@@ -25,14 +25,14 @@ class _Tally:
     """Counts by key, from parts that are each sorted. Merging as they come keeps it near its final size."""
 
     def __init__(self) -> None:
-        self._parts: list[Counted] = []
+        self._parts: list[KeyCounts] = []
 
-    def add(self, part: Counted) -> None:
+    def add(self, part: KeyCounts) -> None:
         self._parts.append(part)
         if sum(len(keys) for keys, _ in self._parts[1:]) > len(self._parts[0][0]):
             self.total()
 
-    def total(self) -> Counted:
+    def total(self) -> KeyCounts:
         if len(self._parts) > 1:
             keys, counts = map(np.concatenate, zip(*self._parts, strict=True))
             self._parts.clear()
@@ -43,7 +43,9 @@ class _Tally:
         return self._parts[0]
 
 
-def _count(lists: Source, codes: Source, query_codes: Source, groups: range, rows: range) -> tuple[Counted, Counted]:
+def _count(
+    lists: Source, codes: Source, query_codes: Source, groups: range, rows: range
+) -> tuple[KeyCounts, KeyCounts]:
     """For the lists of these groups, each (lister's group, row) and each (lister's group, row's group)."""
     own = take(query_codes, rows).reshape(-1).astype(np.int64)
     chosen = (own >= groups.start) & (own < groups.stop)
@@ -58,7 +60,7 @@ def _split(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _most_listed(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Lines of group, row and count: each group's top rows, of equal ones the lower. The keys are sorted."""
+    """Rows of group, row and count: each group's top rows, of equal ones the lower. The keys are sorted."""
     groups, rows = _split(keys)
     starts, scores = np.flatnonzero(np.diff(groups, prepend=-1)), counts << 32 | (0xFFFFFFFF - rows)
     found = []
@@ -74,7 +76,7 @@ def _most_listed(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def _of_batch(session: Session, lists: Source, codes: Source, query_codes: Source, groups: range) -> Arrays:
     to_rows, to_groups = _Tally(), _Tally()
 
-    def receive(found: tuple[Counted, Counted]) -> None:
+    def receive(found: tuple[KeyCounts, KeyCounts]) -> None:
         to_rows.add(found[0])
         to_groups.add(found[1])
 
@@ -85,10 +87,10 @@ def _of_batch(session: Session, lists: Source, codes: Source, query_codes: Sourc
 
 
 class _Mixing(Source):
-    """The batches' lines of lister's group, listed group and places, one batch after another."""
+    """The batches' rows of lister's group, listed group and places, one batch after another."""
 
-    def __init__(self, blobs: Blobs, names: Sequence[str], lengths: Sequence[int], dtype: np.dtype) -> None:
-        self._blobs, self._names, self._starts = blobs, names, np.cumsum([0, *lengths]).tolist()
+    def __init__(self, checkpoints: Checkpoints, names: Sequence[str], lengths: Sequence[int], dtype: np.dtype) -> None:
+        self._checkpoints, self._names, self._starts = checkpoints, names, np.cumsum([0, *lengths]).tolist()
         self.name, self.shape, self.dtype = "the mixing", (self._starts[-1], 3), dtype
 
     def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
@@ -96,7 +98,12 @@ class _Mixing(Source):
 
     def read(self, start: int, stop: int) -> np.ndarray:
         name = self._names[self._starts.index(start)]
-        return np.ascontiguousarray(self._blobs.load(name, "mixing")[""], self.dtype)
+        return np.ascontiguousarray(self._checkpoints.load(name, "mixing")[""], self.dtype)
+
+
+def _pairs_at_once(session: Session) -> int:
+    """Twice as many would fit."""
+    return max(session.resources.driver_bytes // (2 * _PAIR_BYTES), 1)
 
 
 def _by_lister(session: Session, lists: Source, grouping: Grouping) -> tuple[np.ndarray, np.ndarray, Source]:
@@ -106,7 +113,7 @@ def _by_lister(session: Session, lists: Source, grouping: Grouping) -> tuple[np.
     session.reserve(int(pairs.max()) * _PAIR_BYTES, f"the {int(pairs.max()):,} rows that one group lists")
 
     def plan() -> Arrays:
-        most = max(session.resources.driver_bytes // (2 * _PAIR_BYTES), 1)
+        most = _pairs_at_once(session)
         return {"starts": np.flatnonzero(np.diff(np.cumsum(pairs) // most, prepend=-1))}
 
     bounds = [*session.remember("groups.plan", plan)["starts"].tolist(), count]
@@ -121,7 +128,7 @@ def _by_lister(session: Session, lists: Source, grouping: Grouping) -> tuple[np.
         hubs.append(found["hubs"])
         lengths |= {name: len(places)} if len(places) else {}
         dtype = np.result_type(dtype, places)
-    return np.concatenate(hubs), own, _Mixing(session.blobs, list(lengths), list(lengths.values()), dtype)
+    return np.concatenate(hubs), own, _Mixing(session.checkpoints, list(lengths), list(lengths.values()), dtype)
 
 
 def _of_members(grouping: Grouping, counts: np.ndarray, threshold: float) -> dict[str, np.ndarray]:

@@ -79,7 +79,7 @@ def _suspects(found: Part, counts: np.ndarray) -> list[int]:
         return []
     too_central = np.asarray(found.arrays["centrality"]) > central_limit(len(counts))
     popular = counts >= max(defaults.HUB_SIZE * counts.mean(), _FEWEST_LISTERS)
-    return largest(counts * (too_central & popular), MOST_SUSPECTS).tolist()
+    return largest(np.where(too_central & popular, counts, 0), MOST_SUSPECTS).tolist()
 
 
 def _add_figures(graphs: Graphs, metric: Metric, graph: Graph, found: Part, hubs: list[dict[str, Any]]) -> None:
@@ -118,7 +118,7 @@ def explain(graphs: Graphs, metric: Metric, graph: Graph, found: Part) -> float:
     assert corpus.copies is not None
     for hub, ties, copies in zip(hubs, owed, copies_of(corpus.copies, rows).tolist(), strict=True):
         hub |= {"tied_occurrence": ties, "copies": copies}
-    if not metric.given:
+    if not metric.precomputed:
         _add_figures(graphs, metric, graph, found, hubs)
         for hub in hubs:
             hub["why"] = _reasons(hub, found.summary["typical"], metric, hub["row"] in suspects)

@@ -93,7 +93,7 @@ def k_occurrence(counted: Occurrences, beside: Sequence[Occurrences] = ()) -> Ch
             ylim=(_FLOOR, max(top * 1.5, 11)),
             ylabel="points (log scale)",
         )
-        axes.set_xlabel("lists that hold a point" + " (log scale above 10)" * wide)
+        axes.set_xlabel("lists that hold a point" + (" (log scale above 10)" if wide else ""))
         axes.xaxis.set_major_formatter(plain_ticks)
         axes.yaxis.set_major_formatter(plain_ticks)
         axes.yaxis.minorticks_off()

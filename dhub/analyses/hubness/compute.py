@@ -12,7 +12,7 @@ from dhub.analyses.hubness import affinities, foreign, tally
 from dhub.analyses.hubness.summary import describe
 from dhub.engine.job import Input, Job, vector_digest
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.storage.inputs import Dataset, read_vector
 from dhub.storage.results import Part

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session
 from dhub.engine.space import Space
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.folds.moments import Moments
 
 _SAMPLED_POINTS = 64
@@ -16,9 +16,9 @@ _SAMPLED_POINTS = 64
 def concentration(session: Session, space: Space, rows: Data, among: Data, seed: int) -> float | None:
     """The mean of sd / mean over a seeded sample of points."""
     picked = np.sort(np.random.default_rng(seed).choice(rows.n, min(rows.n, _SAMPLED_POINTS), replace=False))
-    fold, sides = (
+    fold, row_sets = (
         Moments(rows is among, "blocks", space.metric.angular),
-        (Side(rows.source, picked=picked), Side(among.source)),
+        (RowSet(rows.source, picked=picked), RowSet(among.source)),
     )
-    mean, deviation = session.run("concentration", "Concentration", fold, space, *sides).read("statistics").T
+    mean, deviation = session.run("concentration", "Concentration", fold, space, *row_sets).read("statistics").T
     return float(np.mean(deviation[mean > 0] / mean[mean > 0])) if (mean > 0).any() else None

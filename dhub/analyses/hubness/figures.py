@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from dhub.analyses.hubness import listers
-from dhub.engine.panels import Side
-from dhub.engine.survey import Data
+from dhub.engine.panels import RowSet
+from dhub.engine.validation import Data
 from dhub.folds.centre import NEARNESS, WIDEST, Sum, ToCentre, Vectors
 from dhub.folds.listed import AmongPartners
 from dhub.metrics.metric import EUCLIDEAN, Metric
@@ -26,9 +26,9 @@ _STRANGERS = 4
 _POINT_BYTES = 80
 
 
-def _one_column(data: Data) -> Side:
+def _one_column(data: Data) -> RowSet:
     """Enough to have every row visited."""
-    return Side(data.source, picked=np.zeros(1, np.int64))
+    return RowSet(data.source, picked=np.zeros(1, np.int64))
 
 
 def standardized(nearness: np.ndarray) -> np.ndarray:
@@ -51,9 +51,9 @@ def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]
     space, column = graphs.space(EUCLIDEAN), _one_column(corpus)
     vectors = Vectors(NEARNESS[metric.form], features, max(corpus.magnitude, queries.magnitude))
     total = Sum(vectors, space.width)
-    sums = session.run("centre", "The average query", total, space, Side(queries.source), column)
+    sums = session.run("centre", "The average query", total, space, RowSet(queries.source), column)
     fold = ToCentre(vectors, space.width, total.centre(map(session.load, sums.names), queries.n))
-    table = session.run("centrality", "Centrality", fold, space, Side(corpus.source), column)
+    table = session.run("centrality", "Centrality", fold, space, RowSet(corpus.source), column)
     return {"centrality": standardized(table.read("nearness")), "norm": table.read("norm")}
 
 
@@ -71,16 +71,16 @@ def spreads(graphs: Graphs, metric: Metric, lists: Source, rows: np.ndarray, rng
     session, queries, most = graphs.session, graphs.queries, listers.MOST_LISTERS
     edges = listers.thinned(session.scan(lists.shape, partial(_edges, lists, rows)))
     partners = np.full((len(rows), most + _STRANGERS), -1)
-    for line, own in zip(partners, listers.by_target(edges, len(rows)), strict=True):
+    for row, own in zip(partners, listers.by_target(edges, len(rows)), strict=True):
         strangers = rng.choice(queries.n, min(_STRANGERS, queries.n), replace=False)
-        line[: len(own)], line[most : most + len(strangers)] = own, strangers
+        row[: len(own)], row[most : most + len(strangers)] = own, strangers
     among, apart = np.array(np.triu_indices(most, 1)), np.array(np.triu_indices(_STRANGERS, 1)) + most
-    side = Side(graphs.corpus.source, picked=rows, attached={"partners": partners}, partners=queries.source)
+    row_set = RowSet(graphs.corpus.source, picked=rows, attached={"partners": partners}, partners=queries.source)
     fold, space = AmongPartners(np.hstack([among, apart])), graphs.space(metric)
-    table = session.run("spread", "Spread of the listers", fold, space, side, _one_column(graphs.corpus))
-    theirs, anyones = np.hsplit(_lengths(table.read("distances"), metric), [among.shape[1]])
-    usual = _median(anyones)
-    return np.array([_median(line) / usual if 0 < usual < np.inf else np.nan for line in theirs])
+    table = session.run("spread", "Spread of the listers", fold, space, row_set, _one_column(graphs.corpus))
+    of_listers, of_any_two = np.hsplit(_lengths(table.read("distances"), metric), [among.shape[1]])
+    usual = _median(of_any_two)
+    return np.array([_median(row) / usual if 0 < usual < np.inf else np.nan for row in of_listers])
 
 
 def _median(values: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from dhub.storage.locations import absolute, redact
 from dhub.storage.results import StoredResult, open_stored, read_manifest, stored_of
 from dhub.storage.source import Source
 from dhub.storage.subset import take
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def own_graph(given: object) -> StoredResult | None:
@@ -123,7 +126,7 @@ def inspect(session: Session, source: Source, called: str) -> Inspection:
     return Inspection(top.largest, top.largest_row, own, repeating, first)
 
 
-def sparse_to_lists(graph: Any) -> np.ndarray:
+def sparse_to_lists(graph: csr_array) -> np.ndarray:
     """Each row's columns by ascending value, an explicit zero included."""
     graph = graph.tocsr()
     sizes = np.diff(graph.indptr)

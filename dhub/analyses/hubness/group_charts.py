@@ -29,7 +29,9 @@ def listed(table: Mapping[str, np.ndarray], hidden: int, average: float) -> list
     reading = "The dashed line is the average of all points. A group to its left is found less than its size deserves."
     return [
         Chart(
-            "How often each group is listed", reading + f" {hidden:,} between these are left out." * bool(hidden), draw
+            "How often each group is listed",
+            reading + (f" {hidden:,} between these are left out." if hidden else ""),
+            draw,
         )
     ]
 

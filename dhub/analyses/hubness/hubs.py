@@ -85,5 +85,5 @@ def figures(hubs: Sequence[Hub], typical: Mapping[str, list[float] | None]) -> E
         "Centrality is how many standard deviations nearer than usual a row is to the average query. At a spread of "
         "1, the points that list it are as far apart as any two queries."
     )
-    blocks = Table(["point", *(_FIGURES[key] for key in ranges)], rows, chosen=0), Paragraph(reading, "muted")
-    return Extra(blocks, "The figures behind “why”")
+    nodes = Table(["point", *(_FIGURES[key] for key in ranges)], rows, chosen=0), Paragraph(reading, "muted")
+    return Extra(nodes, "The figures behind “why”")

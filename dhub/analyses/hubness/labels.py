@@ -31,7 +31,7 @@ def class_codes(
     if not len(asked) or not sizes.any():
         warn("The labels go unused, because all are missing.")
         return None
-    lone = float(np.mean(sizes[asked] <= self_join))  # no neighbour can be of such a row's class
+    lone = float(np.mean(sizes[asked] <= (1 if self_join else 0)))  # no neighbour can be of such a row's class
     if classes.dtype.kind == "f" and len(classes) > _MOST_FRACTIONS and (classes != np.round(classes)).any():
         warn(f"The labels go unused, because they are measurements with {len(classes):,} values, not classes.")
         return None

@@ -11,7 +11,7 @@ MOST_LISTERS = 16
 
 
 def edges_to(targets: np.ndarray, lists: np.ndarray, first_row: int) -> np.ndarray:
-    """Two lines: a place in the ascending `targets`, and a row whose list holds that target."""
+    """Two rows: a place in the ascending `targets`, and a row whose list holds that target."""
     rows, places = np.nonzero(np.isin(lists, targets))
     return np.array([np.searchsorted(targets, lists[rows, places]), rows + first_row])
 

@@ -11,13 +11,13 @@ from dhub.analyses.hubness import charts, group_charts, hubs
 from dhub.analyses.hubness.measures import MEASURES, VERDICTS
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
-    Block,
-    Blocks,
     Charts,
     Document,
     Extra,
     Heading,
     Headline,
+    Node,
+    Nodes,
     Paragraph,
     Section,
     Span,
@@ -164,7 +164,7 @@ class Hubness(Result, PerPoint, GroupedLists):
             "Hubness of neighbour lists", subject, self._verdict(), [*self._sections(), self._group_section(self)]
         )
 
-    def _verdict(self, *more: Block | None, prefix: str = "") -> Headline:
+    def _verdict(self, *more: Node | None, prefix: str = "") -> Headline:
         figures = []
         for key in ("skewness", "antihub_occurrence", "hub_occurrence"):
             name, show, _ = MEASURES[key]
@@ -173,8 +173,8 @@ class Hubness(Result, PerPoint, GroupedLists):
         figures.append((f"{most:,}", "lists hold the top point", f"chance: {by_chance:,.0f}"))
         names = separated(named(hub["row"], hub["id"]) for hub in self._attractors())
         alarm = Paragraph([Span("Attractor: ", "alarm"), names, ". ", hubs.REASONS["attractor"][1]]) if names else None
-        blocks = Paragraph(VERDICTS[self.verdict]), Tiles(figures), alarm, *more
-        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k}", blocks, self.verdict)
+        nodes = Paragraph(VERDICTS[self.verdict]), Tiles(figures), alarm, *more
+        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k}", nodes, self.verdict)
 
     @property
     def _occurrences(self) -> charts.Occurrences:
@@ -183,7 +183,7 @@ class Hubness(Result, PerPoint, GroupedLists):
     def _charts(self) -> list[Chart]:
         return [charts.k_occurrence(self._occurrences), charts.lorenz({"measured": self._occurrences})]
 
-    def _sections(self) -> Blocks:
+    def _sections(self) -> Nodes:
         rows = [
             (name, show(value), show(self.chance.get(key)), meaning)
             for key, (name, show, meaning) in MEASURES.items()
@@ -292,7 +292,7 @@ class HubnessEstimate(Result):
     def _document(self) -> Document:
         return Document("Hubness, estimated", f"{self.n_corpus:,} points", self._verdict(), self._sections())
 
-    def _verdict(self, *more: Block | None, prefix: str = "") -> Headline:
+    def _verdict(self, *more: Node | None, prefix: str = "") -> Headline:
         said = f"An estimate from {self.sample:,} of {self.n_corpus:,} rows, with {self.confidence:.0%} intervals. "
         if self.skewness_interval:
             low, high = map(number, self.skewness_interval)
@@ -306,8 +306,8 @@ class HubnessEstimate(Result):
             said += f"A sample of {self.sample_needed:,} rows would do."
             figures = [(f"{self.sample_needed:,}", "rows would do", "as --sample")]
         figures.append((f"{self.sample:,}", "rows sampled", f"of {self.n_corpus:,}"))
-        blocks = Paragraph(VERDICTS[self.verdict]), Tiles(figures), Paragraph(said), *more
-        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k} (estimate)", blocks, self.verdict)
+        nodes = Paragraph(VERDICTS[self.verdict]), Tiles(figures), Paragraph(said), *more
+        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k} (estimate)", nodes, self.verdict)
 
     def _charts(self) -> list[Chart]:
         skewness = charts.estimated_skewness(
@@ -331,7 +331,7 @@ class HubnessEstimate(Result):
             bars=[hub["k_occurrence"] for hub in self.top_hubs],
         )
 
-    def _sections(self) -> Blocks:
+    def _sections(self) -> Nodes:
         lacking = (
             "A sample does not determine anti-hubs, hub occurrence or the indices of inequality, so they are left out."
         )

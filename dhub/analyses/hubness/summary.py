@@ -22,7 +22,7 @@ TOP_HUBS = 20
 Ids = tuple[np.ndarray | None, np.ndarray | None]
 
 
-def id_of(ids: np.ndarray | None, row: int) -> Any:
+def id_of(ids: np.ndarray | None, row: int) -> object:
     return None if ids is None else ids[row : row + 1].tolist()[0]
 
 
@@ -30,7 +30,7 @@ def largest(scores: np.ndarray, most: int) -> np.ndarray:
     """The rows with the highest scores above 0, highest first, and of equal ones the lower."""
     least = np.partition(scores, -most)[-most] if len(scores) > most else 0
     rows = np.concatenate(
-        [np.flatnonzero(scores > max(least, 0)), np.flatnonzero(scores == least)[: most * (least > 0)]]
+        [np.flatnonzero(scores > max(least, 0)), np.flatnonzero(scores == least)[: most if least > 0 else 0]]
     )
     return rows[np.argsort(-scores[rows], kind="stable")][:most]
 

@@ -11,7 +11,7 @@ import numpy as np
 from dhub.analyses.hubness.labels import NO_CLASS, class_codes
 from dhub.engine.grid import Blocks
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.search.graph import Graph
 from dhub.stats.significance import majority_vote
 from dhub.storage.source import Source
@@ -57,8 +57,8 @@ def _occurrences(lists: Source, classes: Classes | None, rows: range) -> list[tu
     masks = [indices >= 0]
     if classes:
         corpus, own = classes.load(rows)
-        theirs = corpus[indices]
-        masks.append(masks[0] & (theirs != own[:, None]) & (np.minimum(theirs, own[:, None]) != NO_CLASS))
+        other_lists = corpus[indices]
+        masks.append(masks[0] & (other_lists != own[:, None]) & (np.minimum(other_lists, own[:, None]) != NO_CLASS))
     return [np.unique(indices[mask], return_counts=True) for mask in masks]
 
 
@@ -114,12 +114,12 @@ def ties(session: Session, graph: Graph, hubs: Sequence[int] = ()) -> tuple[floa
 
 
 def _reverse_edges(lists: Source, spans: Blocks, rows: range) -> int:
-    n, mine, found = lists.shape[0], take(lists, rows), 0
+    n, own_lists, found = lists.shape[0], take(lists, rows), 0
     for others in spans:
-        theirs = mine if others == rows else take(lists, others)
-        edges = (np.sort(theirs, axis=1) + np.arange(len(others))[:, None] * (n + 1)).reshape(-1)
-        source, place = np.nonzero((mine >= others.start) & (mine < others.stop))
-        wanted = np.sort((mine[source, place] - others.start) * (n + 1) + source + rows.start)
+        other_lists = own_lists if others == rows else take(lists, others)
+        edges = (np.sort(other_lists, axis=1) + np.arange(len(others))[:, None] * (n + 1)).reshape(-1)
+        source, place = np.nonzero((own_lists >= others.start) & (own_lists < others.stop))
+        wanted = np.sort((own_lists[source, place] - others.start) * (n + 1) + source + rows.start)
         found += int((edges[np.minimum(np.searchsorted(edges, wanted), len(edges) - 1)] == wanted).sum())
     return found
 

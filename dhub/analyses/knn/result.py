@@ -12,11 +12,11 @@ from dhub.analyses.knn.export import export_lists
 from dhub.analyses.knn.sparse import as_csr, shift_for, with_self
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
-    Blocks,
     Charts,
     Deferred,
     Document,
     Headline,
+    Nodes,
     Paragraph,
     Section,
 )
@@ -137,7 +137,7 @@ class NeighborGraph(Result):
         assert distances is not None
         return indices, distances
 
-    def _hubness_blocks(self) -> Blocks:
+    def _hubness_nodes(self) -> Nodes:
         measured = hubness(self)
         return measured._verdict(), *measured._sections()
 
@@ -153,5 +153,5 @@ class NeighborGraph(Result):
             "Nearest neighbours",
             distance_name(self.metric, self.p, self.reduction),
             Headline(f"The exact {self.k} nearest neighbours of {self.n_queries:,} rows{among}", [Paragraph(ties)]),
-            [Deferred(self._hubness_blocks), Section("Distances", [Charts(self._charts)])],
+            [Deferred(self._hubness_nodes), Section("Distances", [Charts(self._charts)])],
         )

@@ -13,7 +13,7 @@ from dhub.analyses.hubness import foreign, tally
 from dhub.analyses.hubness.summary import describe, id_of, largest
 from dhub.checks import MAX_K
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric
 from dhub.search import requests
@@ -36,15 +36,15 @@ _ROW_BYTES = 96
 
 def _hits(found: Source, exact: Graph, distances: Source | None, rows: range) -> np.ndarray:
     """For each list: its entries that are right, those that the exact list holds too, and its empty slots."""
-    theirs = take(found, rows)
-    both = np.sort(np.hstack([theirs, take(exact.indices, rows)]), axis=1)
+    entries = take(found, rows)
+    both = np.sort(np.hstack([entries, take(exact.indices, rows)]), axis=1)
     right = shared = ((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0)).sum(axis=1)
     if distances:
-        right = ((take(distances, rows) <= take(exact.distances, rows)[:, -1:]) & (theirs >= 0)).sum(axis=1)
-    return np.column_stack([right, shared, (theirs < 0).sum(axis=1)]).astype(np.int16)
+        right = ((take(distances, rows) <= take(exact.distances, rows)[:, -1:]) & (entries >= 0)).sum(axis=1)
+    return np.column_stack([right, shared, (entries < 0).sum(axis=1)]).astype(np.int16)
 
 
-def _of_rows(found: np.ndarray, exact: np.ndarray, never: np.ndarray, ids: Any) -> dict[str, Any]:
+def _of_rows(found: np.ndarray, exact: np.ndarray, never: np.ndarray, ids: np.ndarray | None) -> dict[str, Any]:
     """What the two k-occurrences of the corpus's rows tell. `never` marks those that no list of found holds."""
 
     def named(scores: np.ndarray) -> list[dict[str, Any]]:
@@ -54,7 +54,7 @@ def _of_rows(found: np.ndarray, exact: np.ndarray, never: np.ndarray, ids: Any) 
     # Rows by their exact k-occurrence: 1, 2 to 3, 4 to 7 and so on.
     bands = np.frexp(exact[exact > 0])[1] - 1
     rows, lost = np.bincount(bands), np.bincount(bands, never[exact > 0]).astype(np.int64)
-    summary = {"top_lost": named(exact * never), "top_gained": named(found - exact)}
+    summary = {"top_lost": named(np.where(never, exact, 0)), "top_gained": named(found - exact)}
     return summary | {"lost_by_occurrence": {"least": 2 ** np.arange(len(rows)), "rows": rows, "lost": lost}}
 
 
@@ -89,7 +89,7 @@ class ListCheck:
         drop_own = self_join and seen.own > 0
         longest = source.shape[1] - 1 if drop_own else source.shape[1]
         if not 1 <= (k := self.k or min(longest, n - 1 if self_join else n, MAX_K)) <= longest:
-            own = " beside the row itself. Search for one more" * drop_own
+            own = " beside the row itself. Search for one more" if drop_own else ""
             raise InputError(f"k={k or 1} exceeds the {longest} neighbours that each list holds{own}.")
         return foreign.ForeignLists(source, k, drop_own, bool(seen.repeating))
 

@@ -15,12 +15,12 @@ from dhub.analyses.recall import charts
 from dhub.declaration.limits import FRACTION, UNBOUNDED
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
-    Blocks,
     Charts,
     Document,
     Extra,
     Heading,
     Headline,
+    Nodes,
     Paragraph,
     Section,
     SideBySide,
@@ -209,7 +209,7 @@ class Recall(Result, PerPoint):
         )
 
 
-def _counted(title: str, rows: list[dict[str, Any]], reading: str) -> Blocks:
+def _counted(title: str, rows: list[dict[str, Any]], reading: str) -> Nodes:
     cells = [(named(row["row"], row["id"]), f"{row['exact']:,}", f"{row['found']:,}") for row in rows]
     return (
         [Table((title, "exact lists", "found lists"), cells, _SHOWN), Extra([Paragraph(reading, "muted")])]

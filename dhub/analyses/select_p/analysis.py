@@ -23,7 +23,7 @@ from dhub.declaration.parameters import (
 )
 from dhub.engine.job import Input, Job
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.search import requests
 from dhub.search.graphs import Graphs
 from dhub.storage.inputs import Dataset

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from dhub.engine import plan
 from dhub.engine.budget import Resources
-from dhub.engine.costs import Extent, Pass
+from dhub.engine.costs import Pass, RowSetCost
 from dhub.engine.pruning import shuffle
 from dhub.engine.pruning.visits import CENTRE_BYTES, ROW_BYTES
 from dhub.engine.simulation import simulate
 from dhub.engine.space import Space
-from dhub.storage.blobs import PIECE_BYTES, Field
+from dhub.storage.checkpoints import PIECE_BYTES, Field
 
 #: The share of the plain pass's time that the pilot may take.
 _PILOT_SHARE = 0.03
@@ -41,40 +41,45 @@ class Forecast:
     share: float = 0
 
     @property
-    def _sides(self) -> list[Extent]:
-        return [self.work.columns] + [self.work.rows] * (not self.work.twin)
+    def _row_sets(self) -> list[RowSetCost]:
+        return [self.work.columns] + ([self.work.rows] if not self.work.self_join else [])
 
-    def _copy_bytes(self, side: Extent) -> float:
-        return side.count * (self.space.width * self.space.dtype.itemsize + side.extra_bytes + 8)
+    def _copy_bytes(self, row_set: RowSetCost) -> float:
+        return row_set.count * (self.space.width * self.space.dtype.itemsize + row_set.extra_bytes + 8)
 
     @property
     def panel_rows(self) -> int:
         """The length at which a panel's own pairs cost as much as setting it up and loading its columns do."""
-        work, holding = self.work, self.work.holdings[0]
-        fixed = _PANEL_NANOSECONDS + self.share * work.columns.count * holding.load_nanoseconds
-        pair = holding.pair_nanoseconds * max(work.columns.count / work.rows.count, 1)
+        work, panel_cost = self.work, self.work.panel_costs[0]
+        fixed = _PANEL_NANOSECONDS + self.share * work.columns.count * panel_cost.load_nanoseconds
+        pair = panel_cost.pair_nanoseconds * max(work.columns.count / work.rows.count, 1)
         return max(int(math.sqrt(2 * fixed / pair)), _SHORTEST_PANEL)
 
     @property
     def page_bytes(self) -> float:
         """For each task."""
-        return min(self.resources.task_bytes * _PAGE_SHARE, sum(map(self._copy_bytes, self._sides)))
+        return min(self.resources.task_bytes * _PAGE_SHARE, sum(map(self._copy_bytes, self._row_sets)))
 
     @property
     def regions(self) -> int:
         """As many as pay and fit, which may be none."""
-        work, resources, holding, columns = self.work, self.resources, self.work.holdings[0], self.work.columns.count
+        work, resources, panel_cost, columns = (
+            self.work,
+            self.resources,
+            self.work.panel_costs[0],
+            self.work.columns.count,
+        )
         if (
             resources.task_bytes < _LEAST_TASK_BYTES + self.space.overhead
-            or sum(side.count for side in self._sides) * _ORDER_BYTES > resources.driver_bytes
+            or sum(row_set.count for row_set in self._row_sets) * _ORDER_BYTES > resources.driver_bytes
         ):
             return 0
         wanted = min(_REGIONS_PER_PANEL * work.rows.count / self.panel_rows, 4 * math.sqrt(columns))
-        pairs = _PILOT_SHARE * work.nanoseconds / resources.slots / holding.pair_nanoseconds
+        pairs = _PILOT_SHARE * work.nanoseconds / resources.slots / panel_cost.pair_nanoseconds
         in_time = math.sqrt(pairs / SAMPLE_PER_REGION / _FITTINGS)
-        sampled = min(resources.driver_bytes / 2 / (3 * holding.held_bytes + 2000), columns) / SAMPLE_PER_REGION
+        sampled = min(resources.driver_bytes / 2 / (3 * panel_cost.held_bytes + 2000), columns) / SAMPLE_PER_REGION
         linked = math.sqrt(resources.driver_bytes / 2 / _CENTRE_PAIR_BYTES)
-        in_tasks = resources.task_bytes / 8 / (CENTRE_BYTES + holding.ahead_bytes)
+        in_tasks = resources.task_bytes / 8 / (CENTRE_BYTES + panel_cost.ahead_bytes)
         return int(min(wanted, in_time, sampled, linked, in_tasks))
 
     def _met(self, regions: int) -> float:
@@ -83,48 +88,50 @@ class Forecast:
 
     def nanoseconds(self, regions: int) -> float:
         """On one core, beside what the plain pass spends on each row too."""
-        work, holding, met = self.work, self.work.holdings[0], self._met(regions)
-        labelling = sum(side.count for side in self._sides) * (regions * holding.pair_nanoseconds + _ROW_NANOSECONDS)
-        moved = self.sorting_reads + 2 * shuffle.bytes_read(work.rows.count * work.needs.kept, self.resources)
-        panels = work.rows.count / self.panel_rows * (_PANEL_NANOSECONDS + met * holding.load_nanoseconds)
-        return labelling + moved * _BYTE_NANOSECONDS + panels + work.rows.count * met * holding.pair_nanoseconds
+        work, panel_cost, met = self.work, self.work.panel_costs[0], self._met(regions)
+        labelling = sum(row_set.count for row_set in self._row_sets) * (
+            regions * panel_cost.pair_nanoseconds + _ROW_NANOSECONDS
+        )
+        moved = self.sorting_reads + 2 * shuffle.bytes_read(work.rows.count * work.cost.kept, self.resources)
+        panels = work.rows.count / self.panel_rows * (_PANEL_NANOSECONDS + met * panel_cost.load_nanoseconds)
+        return labelling + moved * _BYTE_NANOSECONDS + panels + work.rows.count * met * panel_cost.pair_nanoseconds
 
     def visiting(self, regions: int) -> Pass:
         """The visits as the planner should see them."""
-        work, usual = self.work, self.work.holdings[0]
-        needs = replace(
-            work.needs,
+        work, usual = self.work, self.work.panel_costs[0]
+        cost = replace(
+            work.cost,
             distances=self.nanoseconds(regions) / work.rows.count / work.columns.count / usual.pair_nanoseconds,
-            fixed=work.needs.fixed
+            fixed=work.cost.fixed
             + Field.read_overhead
             + self.page_bytes
             + regions * (CENTRE_BYTES + usual.ahead_bytes),
             # The rows that meet a region are a copy, which is packed anew, and a panel also meets itself.
-            left=work.needs.left + ROW_BYTES + 2 * usual.held_bytes,
+            left=work.cost.left + ROW_BYTES + 2 * usual.held_bytes,
         )
-        holding = replace(usual, shareable=False, reading_bytes=0, most_rows=_HALO * self.panel_rows)
-        return replace(work, layout="rows", needs=needs, holdings=(holding,))
+        panel_cost = replace(usual, shareable=False, reading_bytes=0, most_rows=_HALO * self.panel_rows)
+        return replace(work, layout="rows", cost=cost, panel_costs=(panel_cost,))
 
     @property
     def sorting_reads(self) -> float:
         """The bytes read for the sample, the labels and the ordered copy."""
-        inputs = [side.read_bytes(range(side.count)) for side in self._sides]
-        copies = [shuffle.bytes_read(self._copy_bytes(side), self.resources) for side in self._sides]
+        inputs = [row_set.read_bytes(range(row_set.count)) for row_set in self._row_sets]
+        copies = [shuffle.bytes_read(self._copy_bytes(row_set), self.resources) for row_set in self._row_sets]
         return inputs[0] + 2 * sum(inputs) + sum(copies)
 
     @property
     def sorting_writes(self) -> float:
-        return 2 * sum(map(self._copy_bytes, self._sides)) + 2 * self.work.rows.count * self.work.needs.kept
+        return 2 * sum(map(self._copy_bytes, self._row_sets)) + 2 * self.work.rows.count * self.work.cost.kept
 
     @property
     def spare_reads(self) -> float:
         """The bytes that the visits may read beyond those of the plain pass."""
-        return (self.resources.processes + _REREADS) * sum(map(self._copy_bytes, self._sides))
+        return (self.resources.processes + _REREADS) * sum(map(self._copy_bytes, self._row_sets))
 
     def reads_little(self, regions: int) -> bool:
         """Whether the visits should stay well within what a dry run allows them."""
         work, resources, columns = self.work, self.resources, self._copy_bytes(self.work.columns)
-        visits, copies = plan.plan(self.visiting(regions), resources), sum(map(self._copy_bytes, self._sides))
+        visits, copies = plan.plan(self.visiting(regions), resources), sum(map(self._copy_bytes, self._row_sets))
         room = self.page_bytes * min(visits.at_once, visits.grid.tasks)
         if copies <= room:
             return True

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.pruning import centres as centring
 from dhub.engine.pruning.forecast import SAMPLE_PER_REGION, Forecast
 from dhub.engine.pruning.regions import Regions
@@ -24,7 +24,7 @@ _WORTH_IT = 0.7
 _FEWEST_REGIONS = 16
 #: The stretches of the sample that try their bounds, and the rows of each.
 _PROBES, _PROBE_ROWS = 8, 32
-#: Where fewer of the survey's rows would be close to another, they say nothing.
+#: Where fewer of validation's rows would be close to another, they say nothing.
 _FEWEST_CLOSE = 6
 
 
@@ -35,7 +35,7 @@ def could_pay(forecast: Forecast) -> bool:
 
 
 def looks_promising(space: Space, regions: int) -> bool:
-    """Whether the survey's few rows are as often close to each other as they would be in so many clusters."""
+    """Whether validation's few rows are as often close to each other as they would be in so many clusters."""
     rows = space.sample.astype(space.dtype)
     if (expected := -len(rows) * math.expm1(-len(rows) / regions)) < _FEWEST_CLOSE:
         return True
@@ -44,13 +44,13 @@ def looks_promising(space: Space, regions: int) -> bool:
     return bool((2 * lengths[:, 1] < lengths[:, len(rows) // 2]).sum() >= expected)
 
 
-def _some_of(space: Space, side: Side, share: float, rows: range) -> np.ndarray:
-    picked = numbers(side.rows(rows))[np.random.default_rng(rows.start).random(len(rows)) < share]
-    return space.read(side.source, picked) if len(picked) else np.empty((0, side.source.shape[1]), space.dtype)
+def _some_of(space: Space, row_set: RowSet, share: float, rows: range) -> np.ndarray:
+    picked = numbers(row_set.rows(rows))[np.random.default_rng(rows.start).random(len(rows)) < share]
+    return space.read(row_set.source, picked) if len(picked) else np.empty((0, row_set.source.shape[1]), space.dtype)
 
 
 def _share_left(forecast: Forecast, sample: np.ndarray, centres: np.ndarray, k: int) -> float:
-    """The share of the sample that the bounds leave to a panel, with limits taken from the sample itself."""
+    """The share of the sample that the bounds leave to a panel, with thresholds taken from the sample itself."""
     work, space = forecast.work, forecast.space
     triangle, (labels, distances) = Triangle(space.metric, sample.shape[1]), centring.assigned(space, sample, centres)
     order, lengths = np.argsort(labels), triangle.lengths(distances)
@@ -60,23 +60,25 @@ def _share_left(forecast: Forecast, sample: np.ndarray, centres: np.ndarray, k: 
     for start in np.linspace(0, len(sample) - stretch, _PROBES).astype(int):
         probe = order[start : start + stretch : -(-stretch // _PROBE_ROWS)]
         apart = triangle.lengths(centring.pairing(space, sample[probe], centres).matrix())
-        floors = triangle.floors(apart, regions.radii, lengths[probe, None], np.zeros(1))
+        lower_bounds = triangle.lower_bounds(apart, regions.radii, lengths[probe, None], np.zeros(1))
         nearby = order[max(start - rank - stretch, 0) : start + 2 * stretch + rank + 1]
-        limits = np.partition(centring.pairing(space, sample[probe], sample[nearby]).matrix(), rank)[:, rank]
+        thresholds = np.partition(centring.pairing(space, sample[probe], sample[nearby]).matrix(), rank)[:, rank]
         # Between all that the panel reads and what a row needs, since only rows that need a region meet it.
-        wanted = (floors <= limits[:, None]) * regions.sizes
+        wanted = np.where(lower_bounds <= thresholds[:, None], regions.sizes, 0)
         shares.append((wanted.max(axis=0).sum() + wanted.sum(axis=1).mean()) / 2 / len(sample))
     return float(np.mean(shares))
 
 
-def promising_centres(session: Session, forecast: Forecast, side: Side, k: int) -> Arrays | None:
-    """Centres for the columns' `side` as "values", and the "share" of the pairs that they leave, if that is few."""
+def promising_centres(session: Session, forecast: Forecast, row_set: RowSet, k: int) -> Arrays | None:
+    """Centres for the columns' `row_set` as "values", and the "share" of the pairs that they leave, if that is few."""
     work, space, count = forecast.work, forecast.space, forecast.regions
     if not could_pay(forecast) or not looks_promising(space, count):
         return None
-    some = partial(_some_of, space, side, count * SAMPLE_PER_REGION / side.count)
-    sample = np.random.default_rng(0).permutation(np.concatenate(session.scan((side.count, 1), some, space.overhead)))
-    session.bytes_read += int(work.columns.read_bytes(range(side.count)))
+    some = partial(_some_of, space, row_set, count * SAMPLE_PER_REGION / row_set.count)
+    sample = np.random.default_rng(0).permutation(
+        np.concatenate(session.scan((row_set.count, 1), some, space.overhead))
+    )
+    session.bytes_read += int(work.columns.read_bytes(range(row_set.count)))
     centres = centring.fitted(space, sample, count)
     forecast = replace(forecast, share=_share_left(forecast, sample, centres, k))
     try:

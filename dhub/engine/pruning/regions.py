@@ -12,13 +12,13 @@ from dhub.arrays import Arrays
 
 @dataclass(frozen=True)
 class Regions:
-    """One side's rows, ordered by region."""
+    """One row set's rows, ordered by region."""
 
     #: Where each region starts, and where the last one ends.
     edges: np.ndarray
     #: The length from each centre to the farthest of its rows.
     radii: np.ndarray
-    #: For each corner of the box that holds a region's statistics, a line per region. No corner if there are none.
+    #: For each corner of the box that holds a region's statistics, an entry per region. No corner if there are none.
     corners: np.ndarray
 
     @classmethod

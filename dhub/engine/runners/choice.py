@@ -5,16 +5,21 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dhub.engine import budget
 from dhub.engine.runners.tasks import Runner
 from dhub.engine.runners.threads import ThreadRunner
 from dhub.storage.inputs.computing import current_worker
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 @contextlib.contextmanager
-def open_runner(client: Any, memory: int | None, whole_process: bool, on_cards: bool = False) -> Iterator[Runner]:
+def open_runner(
+    client: Client | None, memory: int | None, whole_process: bool, on_devices: bool = False
+) -> Iterator[Runner]:
     """The given client's cluster, else the default client's, else threads.
 
     Inside a Dask task, waiting for other tasks deadlocks as soon as all workers do the same. So there a call uses
@@ -39,4 +44,4 @@ def open_runner(client: Any, memory: int | None, whole_process: bool, on_cards: 
         else:
             from dhub.engine.runners.cluster import ClusterRunner
 
-            yield stack.enter_context(contextlib.closing(ClusterRunner(client, memory, whole_process, on_cards)))
+            yield stack.enter_context(contextlib.closing(ClusterRunner(client, memory, whole_process, on_devices)))

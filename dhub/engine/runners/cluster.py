@@ -34,7 +34,7 @@ WINDOW_PER_SLOT = 2
 #: Dask gives up on a task after a few of its workers die, but pre-emption is not the task's fault.
 _RESUBMISSIONS = 2
 _ANYWHERE = ""
-_Outcome = tuple[Future, Any, Exception | None]
+_Finished = tuple[Future, Any, Exception | None]
 
 log = logging.getLogger("dhub")
 
@@ -42,12 +42,12 @@ log = logging.getLogger("dhub")
 class ClusterRunner:
     shared = True
 
-    def __init__(self, client: Client, memory: int | None, whole_process: bool, on_cards: bool = False) -> None:
+    def __init__(self, client: Client, memory: int | None, whole_process: bool, on_devices: bool = False) -> None:
         if client.asynchronous or client.status != "running":
             raise ClusterError("client must be a running, synchronous Dask client.")
         self._client, self._guard, self._keys = client, Guard(os.urandom(8).hex()), count()
         self._running = dict[Future, tuple[Task, str, int]]()
-        self._enter, self._workers = make_entry(), Workers(client, on_cards)
+        self._enter, self._workers = make_entry(), Workers(client, on_devices)
         self._budget = memory, whole_process
         self.resources = self.measure()
 
@@ -70,7 +70,7 @@ class ClusterRunner:
 
     def run(self, take: Take, receive: Receive, at_once: int | None = None, title: str = "dhub") -> None:
         at_once = min(self.resources.threads, at_once or self.resources.threads)
-        guard, done = replace(self._guard, gate=(os.urandom(8).hex(), at_once)), queue.SimpleQueue[_Outcome]()
+        guard, done = replace(self._guard, gate=(os.urandom(8).hex(), at_once)), queue.SimpleQueue[_Finished]()
         queued, loop = Counter[str](), cast(Any, self._client.loop)
 
         async def fetch(future: Future) -> None:

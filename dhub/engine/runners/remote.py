@@ -5,9 +5,8 @@ from __future__ import annotations
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any
 
-from distributed import get_worker
+from distributed import Worker, get_worker
 
 from dhub.errors import ClusterError
 from dhub.version import __version__
@@ -35,8 +34,8 @@ def make_probe() -> Callable[[], tuple[str, int]]:
     return probe
 
 
-def make_profiler_stop() -> Callable[[Any], None]:
-    def stop_profiler(worker: Any) -> None:
+def make_profiler_stop() -> Callable[[Worker], None]:
+    def stop_profiler(worker: Worker) -> None:
         # Python 3.11 can deadlock if it collects garbage during a profiler's sample (CPython gh-106883). A task's
         # garbage outlives it, so the profiler stays off.
         if sys.version_info < (3, 12) and (profiler := worker.periodic_callbacks.get("profile")):
@@ -45,11 +44,11 @@ def make_profiler_stop() -> Callable[[Any], None]:
     return stop_profiler
 
 
-def make_entry() -> Callable[..., Any]:
+def make_entry() -> Callable[..., object]:
     """Tasks travel as bytes: the scheduler then needs no dhub, and a worker checks its own before it unpacks one."""
     installed, stop_profiler = _make_version(), make_profiler_stop()
 
-    def enter(expected: str, packed: bytes, dask_worker: Any = None) -> Any:
+    def enter(expected: str, packed: bytes, dask_worker: Worker | None = None) -> object:
         stop_profiler(dask_worker or get_worker())
         if (version := installed()) != expected:
             raise ImportError(version, name="dhub")

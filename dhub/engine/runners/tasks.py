@@ -17,7 +17,7 @@ import tenacity
 
 from dhub.engine.budget import Resources
 from dhub.errors import ClusterError, DhubError, StorageError
-from dhub.folds import strips
+from dhub.folds import slices
 from dhub.storage.locations import redact
 
 ATTEMPTS, FIRST_WAIT_SECONDS = 6, 0.25
@@ -100,7 +100,7 @@ def with_retries(call: Callable[[], _T]) -> _T:
         retry=tenacity.retry_if_exception(_is_transient),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=tenacity.wait_exponential(multiplier=FIRST_WAIT_SECONDS),
-        sleep=tenacity.sleep_using_event(strips.current.stop),
+        sleep=tenacity.sleep_using_event(slices.current.stop),
         reraise=True,
     )
     try:
@@ -121,7 +121,7 @@ def _turn(name: str, places: int) -> Iterator[None]:
     with _making_gate:
         gate = _gates.setdefault(name, threading.Semaphore(places))
     while not gate.acquire(timeout=0.1):
-        strips.check_stop()
+        slices.check_stop()
     try:
         yield
     finally:
@@ -148,12 +148,12 @@ class Guard:
 
     def __call__(self, call: Callable[[], _T]) -> _T | None:
         self.check()
-        before, strips.current.stop = strips.current.stop, _stops[self.token]
+        before, slices.current.stop = slices.current.stop, _stops[self.token]
         try:
             with _turn(*self.gate) if self.gate else contextlib.nullcontext():
-                strips.check_stop()
+                slices.check_stop()
                 return with_retries(call)
-        except strips.Stopped:
+        except slices.Stopped:
             return None
         finally:
-            strips.current.stop = before
+            slices.current.stop = before

@@ -20,16 +20,16 @@ from dhub.version import __version__
 #: A worker that is cut off never answers.
 ANSWER_SECONDS = 20
 LOST = "The connection to the Dask scheduler was lost."
-#: The Dask resource, and what a task takes of it: little, since a worker's threads share its card.
-_CARD, _CARD_SHARE = "GPU", 2.0**-10
+#: The Dask resource, and what a task takes of it: little, since a worker's threads share its GPU.
+_DEVICE, _DEVICE_SHARE = "GPU", 2.0**-10
 
 log = logging.getLogger("dhub")
 
 
 class Workers:
-    def __init__(self, client: Client, on_cards: bool = False) -> None:
-        """A job `on_cards` keeps to the workers that declare the resource GPU, once any does."""
-        self._on_cards, self._declared = on_cards, False
+    def __init__(self, client: Client, on_devices: bool = False) -> None:
+        """A job `on_devices` keeps to the workers that declare the resource GPU, once any does."""
+        self._on_devices, self._declared = on_devices, False
         self._client, self._patience = client, parse_timedelta(dask.config.get("dhub.worker-timeout", "10m"))
         #: Each worker's number of threads, by address, as of the last `refresh`.
         self.threads: dict[str, int] = {}
@@ -45,18 +45,18 @@ class Workers:
 
     def _serving(self) -> dict[str, Any]:
         workers = self._ask("identity", n_workers=-1)["workers"]
-        declaring = {address: each for address, each in workers.items() if each["resources"].get(_CARD)}
-        self._declared |= self._on_cards and bool(declaring)
+        declaring = {address: each for address, each in workers.items() if each["resources"].get(_DEVICE)}
+        self._declared |= self._on_devices and bool(declaring)
         return declaring if self._declared else workers
 
     def restrictions(self, place: str) -> dict[str, Any]:
-        """Dask may move a task to any idle worker, so one for a card is held to its place."""
-        where = {"workers": [place], "allow_other_workers": not self._on_cards} if place in self.threads else {}
-        return where | ({"resources": {_CARD: _CARD_SHARE}} if self._declared else {})
+        """Dask may move a task to any idle worker, so one for a GPU is held to its place."""
+        where = {"workers": [place], "allow_other_workers": not self._on_devices} if place in self.threads else {}
+        return where | ({"resources": {_DEVICE: _DEVICE_SHARE}} if self._declared else {})
 
     def refresh(self) -> int:
         """Count the workers. While there are none, say so, ask for some, and in the end give up."""
-        if self._on_cards:
+        if self._on_devices:
             self.threads = {address: worker["nthreads"] for address, worker in self._serving().items()}
         else:
             self.threads = self._ask("ncores")

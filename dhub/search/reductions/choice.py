@@ -12,7 +12,7 @@ from typing import Any
 from dhub import defaults
 from dhub.engine.runners.tasks import with_retries
 from dhub.engine.session import Session
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric, resolve
 from dhub.search import requests
@@ -64,7 +64,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ReductionChoice:
     reduction: Reduction = field(repr=False)
     k: int = defaults.REDUCTION_K
     strength: float | None = None
@@ -73,7 +73,7 @@ class Choice:
     fitted: Fitted | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, name: str, k: int, **settings: float) -> Choice:
+    def of(cls, name: str, k: int, **settings: float) -> ReductionChoice:
         usual = {"strength": defaults.STRENGTH} if REDUCTIONS[name].setting == "strength" else {}
         return cls(REDUCTIONS[name], k, **(usual | settings))  # type: ignore[arg-type]
 
@@ -121,7 +121,7 @@ def warn_of_repeats(session: Session, bank: Data) -> None:
         )
 
 
-def parameters_of(choice: Choice | None, k: int | None = None) -> dict[str, Any]:
+def parameters_of(choice: ReductionChoice | None, k: int | None = None) -> dict[str, Any]:
     """What sets a job apart. `k` stands in without a reduction."""
     fitted = choice and choice.fitted
     return {
@@ -131,7 +131,7 @@ def parameters_of(choice: Choice | None, k: int | None = None) -> dict[str, Any]
     }
 
 
-def reads_of(choice: Choice | None) -> tuple[Source, ...]:
+def reads_of(choice: ReductionChoice | None) -> tuple[Source, ...]:
     return (choice.fitted.statistics,) if choice and choice.fitted else ()
 
 
@@ -161,7 +161,7 @@ def choose(
     reference: object,
     strength: float | None = None,
     temperature: float | None = None,
-) -> tuple[Metric, Choice | None]:
+) -> tuple[Metric, ReductionChoice | None]:
     """The metric and the reduction that a user's arguments name. A remedy brings its own metric."""
     tuning = {"strength": strength, "temperature": temperature}
     settings = {name: value for name, value in tuning.items() if value is not None}
@@ -173,10 +173,12 @@ def choose(
         if reference is not None or settings or k not in (defaults.REDUCTION_K, own_k):
             given = "reference" if reference is not None else next(iter(settings), "reduction_k")
             raise InputError(f"The remedy is already fitted, so it takes no {given}.")
-        return own, Choice(REDUCTIONS[known["reduction"]], own_k, known["strength"], known["temperature"], fitted)
+        return own, ReductionChoice(
+            REDUCTIONS[known["reduction"]], own_k, known["strength"], known["temperature"], fitted
+        )
     chosen = resolve(metric, p)
     name = requests.checked_reduction(reduction, chosen, reference)
     for setting in settings:
         if name not in (takers := [each.name for each in REDUCTIONS.values() if each.setting == setting]):
             raise InputError(f"{setting} belongs to {' and '.join(takers)}, not to {name}.")
-    return chosen, Choice.of(name, k, **settings) if name else None
+    return chosen, ReductionChoice.of(name, k, **settings) if name else None

@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session
 from dhub.engine.space import Space
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.folds.listed import CentroidGaps
 from dhub.folds.moments import Moments
 from dhub.search.graph import Graph
 from dhub.search.reductions.softmax import Softmax
-from dhub.storage.blobs import Field
+from dhub.storage.checkpoints import Field
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 
@@ -40,13 +40,13 @@ class Fitting:
     temperature: float | None
 
 
-def _lines(lists: Source, summarise: Callable[[np.ndarray], np.ndarray], rows: range) -> Arrays:
+def _summarised(lists: Source, summarise: Callable[[np.ndarray], np.ndarray], rows: range) -> Arrays:
     return {FIELD: summarise(take(lists, rows))}
 
 
 def _of_lists(fitting: Fitting, lists: Source, summarise: Callable[[np.ndarray], np.ndarray], width: int = 1) -> Field:
     return Field(
-        fitting.session.table(fitting.name, "Scales", lists.shape, partial(_lines, lists, summarise)), FIELD, width
+        fitting.session.table(fitting.name, "Scales", lists.shape, partial(_summarised, lists, summarise)), FIELD, width
     )
 
 
@@ -75,14 +75,14 @@ def neighbor_set(fitting: Fitting) -> Field:
 
 def centroid_gap(fitting: Fitting) -> Field:
     among = fitting.among.source
-    rows = Side(fitting.rows.source, attached={"partners": fitting.graph().indices}, partners=among)
+    rows = RowSet(fitting.rows.source, attached={"partners": fitting.graph().indices}, partners=among)
     # A row is loaded with its neighbours, so a single column is enough to have it visited.
-    column = Side(among, picked=np.zeros(1, np.int64))
+    column = RowSet(among, picked=np.zeros(1, np.int64))
     return Field(fitting.session.run(fitting.name, "Centroids", CentroidGaps(), fitting.space, rows, column), FIELD)
 
 
 def mean_and_deviation(fitting: Fitting) -> Field:
-    fold, sides = Moments(fitting.rows is fitting.among), (Side(fitting.rows.source), Side(fitting.among.source))
+    fold, sides = Moments(fitting.rows is fitting.among), (RowSet(fitting.rows.source), RowSet(fitting.among.source))
     return Field(fitting.session.run(fitting.name, "Means and deviations", fold, fitting.space, *sides), FIELD, 2)
 
 

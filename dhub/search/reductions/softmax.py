@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from dhub import defaults
 from dhub.arrays import Arrays
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
-from dhub.engine.survey import Data
+from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.folds.softmax import LOGS, Exponentials, Spread, add_sums, logarithms, no_sums
 from dhub.search.reductions.columns import Scaled
-from dhub.storage.blobs import Field, Table
+from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.source import Source
 
 ROUNDS = 10
@@ -46,7 +45,7 @@ class Softmax:
         """The mean and standard deviation of all distances. The corpus's own give a first guess."""
         corpus, session = self._corpus, self._session
         picked = np.unique(np.linspace(0, corpus.n - 1, _PILOT_ROWS).astype(np.int64))
-        pilot = session.meeting([self._space], Side(corpus.source, picked=picked)).exact().matrix()
+        pilot = session.meeting([self._space], RowSet(corpus.source, picked=picked)).exact().matrix()
         with np.errstate(all="ignore"):
             mean = float(np.median(pilot))
             deviation = float(np.mean(abs(pilot - mean)))
@@ -55,9 +54,12 @@ class Softmax:
                 break
             pivot, guess = mean, deviation
             fold = Spread(pivot, guess or abs(pivot) or 1.0, _ACCURACY * guess, corpus is self._bank)
-            sides = Side(corpus.source), Side(self._bank.source)
-            table = session.run(self._name(attempt), "Spread of the distances", fold, self._space, *sides)
-            first, second = (_total(table, at) / (corpus.n * (self._bank.n - fold.self_join)) for at in range(2))
+            row_sets = RowSet(corpus.source), RowSet(self._bank.source)
+            table = session.run(self._name(attempt), "Spread of the distances", fold, self._space, *row_sets)
+            first, second = (
+                _total(table, at) / (corpus.n * (self._bank.n - 1 if fold.self_join else self._bank.n))
+                for at in range(2)
+            )
             mean, deviation = pivot + first * fold.unit, math.sqrt(max(second - first * first, 0)) * fold.unit
             if deviation >= guess / 10 and abs(mean - pivot) <= 1000 * deviation:
                 break
@@ -95,7 +97,9 @@ class Softmax:
         fold = partial(
             Exponentials, math.log2(math.e) / used, mean, _ACCURACY * deviation, m, self._corpus is self._bank
         )
-        rounds = _Rounds(self._session, self._space, self._corpus.source, self._bank.source, fold, name, len(used))
+        rounds = _SinkhornRounds(
+            self._session, self._space, self._corpus.source, self._bank.source, fold, name, len(used)
+        )
         first = rounds.run("0", title, inverted, "now" if balanced else None)
         last = rounds.balance(first) if balanced else first
         for at, (temperature, tau) in enumerate(zip(temperatures, used.tolist(), strict=True)):
@@ -108,7 +112,7 @@ class Softmax:
                 self._balanced[temperature] = Scaled(logs, -2 * tau * math.log(2), -2 * tau * factors, at)
 
 
-def _total(table: Table, column: int) -> float:
+def _total(table: CheckpointTable, column: int) -> float:
     """Rounded once, and so the same for any blocks."""
     parts = (table.read("sums", at, min(at + _SUMMED_ROWS, table.rows)) for at in range(0, table.rows, _SUMMED_ROWS))
     try:
@@ -117,26 +121,41 @@ def _total(table: Table, column: int) -> float:
         return math.nan
 
 
-class _Rounds:
+class _SinkhornRounds:
     """Passes that take the corpus's sums, the bank's, or both."""
 
     def __init__(
-        self, session: Session, space: Space, corpus: Source, bank: Source, fold: Any, name: str, planes: int
+        self,
+        session: Session,
+        space: Space,
+        corpus: Source,
+        bank: Source,
+        fold: Callable[..., Exponentials],
+        name: str,
+        temperature_count: int,
     ) -> None:
         self._session, self._space, self._corpus, self._bank = session, space, corpus, bank
-        self._fold, self._name, self._planes = fold, name, planes
+        self._fold, self._name, self._temperature_count = fold, name, temperature_count
 
     def run(
-        self, stage: str, title: str, for_corpus: bool, for_bank: str | None, bank: Any = None, corpus: Any = None
-    ) -> Table:
+        self,
+        stage: str,
+        title: str,
+        for_corpus: bool,
+        for_bank: str | None,
+        bank: np.ndarray | None = None,
+        corpus: Source | None = None,
+    ) -> CheckpointTable:
         given = ((self._bank, bank), (self._corpus, corpus))
-        sides = (Side(source, attached={} if logs is None else {LOGS: logs}) for source, logs in given)
-        return self._session.run(f"{self._name}.{stage}", title, self._fold(for_corpus, for_bank), self._space, *sides)
+        row_sets = (RowSet(source, attached={} if logs is None else {LOGS: logs}) for source, logs in given)
+        return self._session.run(
+            f"{self._name}.{stage}", title, self._fold(for_corpus, for_bank), self._space, *row_sets
+        )
 
-    def balance(self, first: Table) -> Table:
+    def balance(self, first: CheckpointTable) -> CheckpointTable:
         """The last round's pass. A resumed run goes on from the latest sums of the bank."""
         session, table = self._session, first
-        sums = self._bank.shape[0] * self._planes
+        sums = self._bank.shape[0] * self._temperature_count
         session.reserve(sums * _SUM_BYTES, f"the {sums:,} sums of the bank's rows")
         kept = [f"{self._name}.bank{at}" for at in range(ROUNDS + 1)]
         for at in range(max((at for at in range(ROUNDS + 1) if kept[at] in session.saved), default=1), ROUNDS + 1):
@@ -146,17 +165,17 @@ class _Rounds:
             table = self.run(str(at), f"Sinkhorn, round {at} of {ROUNDS}", True, "next" if at < ROUNDS else None, logs)
         return table
 
-    def _bank_logs(self, before: Table, at: int) -> Arrays:
+    def _bank_logs(self, before: CheckpointTable, at: int) -> Arrays:
         if (sums := self._joined(before)) is None:
-            logs = Field(before, LOGS, self._planes)
+            logs = Field(before, LOGS, self._temperature_count)
             table = self.run(f"{at}-bank", f"Sinkhorn, round {at} of {ROUNDS}: the bank", False, "now", corpus=logs)
             sums = self._joined(table)
         assert sums is not None
         return {LOGS: logarithms(sums)}
 
-    def _joined(self, table: Table) -> np.ndarray | None:
+    def _joined(self, table: CheckpointTable) -> np.ndarray | None:
         """The bank's sums, if every block has its share of them."""
-        sums = no_sums(self._bank.shape[0], self._planes)
+        sums = no_sums(self._bank.shape[0], self._temperature_count)
         for name in table.names:
             if not (found := self._session.load(name, "rows/")):
                 return None

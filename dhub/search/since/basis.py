@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from dhub.arrays import Arrays
-from dhub.storage.blobs import Field, Table
+from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.results import StoredResult
 from dhub.storage.source import Source
 from dhub.storage.subset import take
@@ -26,10 +26,10 @@ _SIDES = ("row_statistics", "column_statistics")
 def gathered(source: Source, rows: np.ndarray) -> np.ndarray:
     """Distinct rows, in any order."""
     order = np.argsort(rows, kind="stable")
-    lines = np.empty((len(rows), source.shape[1]), source.dtype)
+    values = np.empty((len(rows), source.shape[1]), source.dtype)
     if len(rows):
-        lines[order] = take(source, rows[order])
-    return lines
+        values[order] = take(source, rows[order])
+    return values
 
 
 class _Tail(Source):
@@ -40,7 +40,7 @@ class _Tail(Source):
     def read(self, start: int, stop: int) -> np.ndarray:
         return self._lists.read(start, stop)[:, self._first :]
 
-    def spans(self, start: int, stop: int) -> Any:
+    def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         return self._lists.spans(start, stop)
 
 
@@ -48,15 +48,15 @@ class _Tail(Source):
 class Found:
     """The lists of one of this run's searches, and the statistics of its rows and columns if it was rescaled."""
 
-    table: Table
-    plane: int
+    table: CheckpointTable
+    metric_index: int
     width: int
     statistics: tuple[Source, Source] | None
 
     def arrays(self, published: int) -> dict[str, Source]:
         """Without the first `published` entries, which the result has anyway."""
         arrays: dict[str, Source] = {
-            name: _Tail(Field(self.table, f"{self.plane}/{name}", self.width, kind), published)
+            name: _Tail(Field(self.table, f"{self.metric_index}/{name}", self.width, kind), published)
             for name, kind in _FIELDS.items()
             if self.statistics or name != "primaries"
         }
@@ -95,7 +95,7 @@ class EarlierLists:
     def stored_width(self) -> int:
         return sum(each.shape[1] for each in self.fields["values"])
 
-    def lines(self, rows: np.ndarray, *skipped: str) -> Arrays:
+    def read_rows(self, rows: np.ndarray, *skipped: str) -> Arrays:
         return {
             name: np.hstack([gathered(each, rows) for each in parts])[:, : self.width]
             for name, parts in self.fields.items()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -47,7 +46,7 @@ class Match:
         return self.later == np.arange(self.n_before)
 
 
-def id_keys(then: Any, now: Any) -> tuple[np.ndarray, np.ndarray]:
+def id_keys(then: np.ndarray, now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whole numbers need no hashing, which is slow."""
     whole = then.dtype.kind in "iu" and now.dtype.kind in "iu"
     return (then.astype(np.uint64), now.astype(np.uint64)) if whole else (texts.hashes(then), texts.hashes(now))

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dhub.engine.job import Job
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
-from dhub.engine.survey import Data, row_hashes
+from dhub.engine.validation import Data, row_hashes
 from dhub.folds.lists import Ranking
 from dhub.metrics.metric import Metric
 from dhub.rescalings.base import Rescaling
 from dhub.search.exact import search
-from dhub.search.reductions.choice import Choice
+from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.table import Rescaled
 from dhub.search.since import basis, matching
 from dhub.search.since.basis import EarlierLists, Found
@@ -24,7 +24,7 @@ from dhub.search.since.earlier import Earlier
 from dhub.search.since.join import MATCHING_BYTES
 from dhub.search.since.matching import Match
 from dhub.search.since.update import Update
-from dhub.storage.blobs import Table
+from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.results import Part, StoredResult, as_stored
 from dhub.storage.source import Source
 
@@ -37,7 +37,7 @@ class OwnLists:
     """The lists that a job publishes."""
 
     metric: Metric
-    choice: Choice | None
+    choice: ReductionChoice | None
     k: int
     ties: str
     seed: int
@@ -63,7 +63,7 @@ class Searches:
         self._rescaling = reduction.rescaling if isinstance(reduction, Rescaled) and is_local else None
         if reduction and not is_local:
             self.afresh("the lists are", f"under {reduction.name}, every row bears on every distance")
-        elif own.metric.given:
+        elif own.metric.precomputed:
             self.afresh("the lists are", "every row of a precomputed matrix changes with the corpus")
         for what, reason in own.not_kept:
             self.afresh(what, reason)
@@ -83,13 +83,13 @@ class Searches:
         title: str,
         space: Space,
         metrics: Sequence[Metric],
-        rows: Side,
-        columns: Side,
+        rows: RowSet,
+        columns: RowSet,
         ranking: Ranking,
         rescaling: Rescaling | None = None,
-    ) -> Table:
+    ) -> CheckpointTable:
         """As `neighbors.search`, where `roles` name the inputs that the rows and the columns are."""
-        ours = self._metric in metrics and not self._metric.given and rescaling in (None, self._rescaling)
+        ours = self._metric in metrics and not self._metric.precomputed and rescaling in (None, self._rescaling)
         key, table = "-".join([rescaling.name if rescaling else "plain", *roles]), None
         if ours and len(metrics) == 1 and (stored := self._helpful(key, roles, ranking)):
             lists, stage = EarlierLists.of(stored, key, ranking.k), stage_name("since", name, stored.manifest["run"])
@@ -102,7 +102,7 @@ class Searches:
 
     def _helpful(self, key: str, roles: tuple[str, str], ranking: Ranking) -> StoredResult | None:
         # Lists that hold every row have no runner-up, and cost nothing.
-        if not self._earlier or ranking.k == self._data[roles[1]].n - ranking.skip_self:
+        if not self._earlier or ranking.k == self._data[roles[1]].n - ranking.own_entries:
             return None
         stored = self._earlier.stored
         if obstacle := self._obstacle(stored, key, roles, ranking) if stored else self._earlier.obstacle:
@@ -130,7 +130,7 @@ class Searches:
             return f"there is no room for matching the {count:,} rows of two results. Raise --memory (memory=)"
         return None
 
-    def _updated(self, update: Update, roles: tuple[str, str]) -> Table | None:
+    def _updated(self, update: Update, roles: tuple[str, str]) -> CheckpointTable | None:
         assert self._earlier
         self._session.runner.require([self._earlier.url])
         if (done := update.run(*map(self._match, roles))) is None:

@@ -1,8 +1,8 @@
 """Bring one search's lists up to date.
 
-A row's old runner-up is its bar: no old column outside the list is nearer. So the old entries that are left, with
-the new columns that clear the bar, begin the true list. If they fill it, and no tie leaves doubt, they are the list.
-Every other row is searched afresh.
+A row's old runner-up is its threshold: no old column outside the list is nearer. So the old entries that are left, with
+the new columns that clear the threshold, begin the true list. If they fill it, and no tie leaves doubt, they are the
+list. Every other row is searched afresh.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from dhub.arrays import Arrays, prefixed
-from dhub.engine.panels import Side
+from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, reading_bytes
 from dhub.engine.space import Space
 from dhub.folds.lists import Lists, Ranking
@@ -24,7 +24,7 @@ from dhub.search.exact import search
 from dhub.search.overlay import replaced
 from dhub.search.since.basis import EarlierLists, gathered
 from dhub.search.since.matching import Match
-from dhub.storage.blobs import Field, Table
+from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.source import Source
 from dhub.storage.subset import numbers, take
 
@@ -48,19 +48,19 @@ def _same_statistics(then: Source, now: Source, earlier: Source, later: Source |
 
 
 def _tied(lists: EarlierLists, rows: range) -> int:
-    values = lists.lines(numbers(rows), "indices", "primaries")["values"]
+    values = lists.read_rows(numbers(rows), "indices", "primaries")["values"]
     return int((values[:, -2] == values[:, -1]).sum())
 
 
-def _bars(kept: np.ndarray, old: Arrays, width: int) -> Arrays:
-    bars = {name: np.full((len(kept), width), np.inf) for name in old if name != "indices"}
-    for name, values in bars.items():
+def _thresholds(kept: np.ndarray, old: Arrays, width: int) -> Arrays:
+    thresholds = {name: np.full((len(kept), width), np.inf) for name in old if name != "indices"}
+    for name, values in thresholds.items():
         values[kept] = old[name][:, -1:]
-    return bars
+    return thresholds
 
 
-def _filled(bars: dict[str, Field], width: int, rows: np.ndarray) -> Arrays:
-    return {name: gathered(each, rows).repeat(width, axis=1) for name, each in bars.items()}
+def _filled(thresholds: dict[str, Field], width: int, rows: np.ndarray) -> Arrays:
+    return {name: gathered(each, rows).repeat(width, axis=1) for name, each in thresholds.items()}
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,15 @@ class _Carried:
     #: Marks the earlier columns that break ties among one another as they did.
     steady: Source
 
-    def bars(self, rows: range) -> Arrays:
+    def thresholds(self, rows: range) -> Arrays:
         old_rows = take(self.earlier, rows)[:, 0]
-        return _bars(old_rows >= 0, self.lists.lines(old_rows[old_rows >= 0], "indices"), 1)
+        return _thresholds(old_rows >= 0, self.lists.read_rows(old_rows[old_rows >= 0], "indices"), 1)
 
-    def joined(self, gains: Table | None, rows: range) -> Arrays:
+    def joined(self, gains: CheckpointTable | None, rows: range) -> Arrays:
         old_rows = take(self.earlier, rows)[:, 0]
         kept = np.flatnonzero(old_rows >= 0)
-        old = self.lists.lines(old_rows[kept])
-        start = gains.lines(rows, "0/") if gains else _bars(old_rows >= 0, old, self.ranking.k)
+        old = self.lists.read_rows(old_rows[kept])
+        start = gains.read_rows(rows, "0/") if gains else _thresholds(old_rows >= 0, old, self.ranking.k)
         lists = Lists(self.ranking, numbers(rows), {name: np.array(values) for name, values in start.items()})
         columns = _whole(self.later)[old["indices"]]
         left = columns >= 0
@@ -98,7 +98,7 @@ class _Carried:
         return prefixed("0/", lists.arrays) | {"sure": sure}
 
     def _wins_ties(self, old: Arrays, new: Arrays, last: np.ndarray, trusted: np.ndarray) -> np.ndarray:
-        """Whether the k-th entry surely precedes the old columns outside the list, which may be level with the bar.
+        """Whether the k-th entry surely precedes the old columns outside the list, which may lie at the threshold.
 
         Those came after the old k-th entry, `last`. If that is steady they still do, or they were met again.
         """
@@ -113,13 +113,13 @@ class Update:
     session: Session
     name: str
     space: Space
-    rows: Side
-    columns: Side
+    rows: RowSet
+    columns: RowSet
     ranking: Ranking
     rescaling: Rescaling | None
     lists: EarlierLists
 
-    def run(self, rows: Match, columns: Match) -> tuple[Table, dict[str, float]] | None:
+    def run(self, rows: Match, columns: Match) -> tuple[CheckpointTable, dict[str, float]] | None:
         """The lists and what they cost, or None if so much has changed that a fresh search is as fast."""
         session, n, fresh = self.session, self.rows.count, 0.5 if self.rows is self.columns else 1
         spared = (columns.later >= 0).mean() ** self.ranking.k
@@ -150,8 +150,8 @@ class Update:
         """A row whose statistics have changed has other distances to everything, like a new one."""
         later = self._store("renumbered", columns.later) if self.rescaling and self.rescaling.of_row_numbers else None
         fixed, found = self._reading(*filter(None, [later])), []
-        for at, (side, match) in enumerate([(self.rows, rows), (self.columns, columns)]):
-            then, now = self.lists.statistics[at], side.statistics
+        for at, (row_set, match) in enumerate([(self.rows, rows), (self.columns, columns)]):
+            then, now = self.lists.statistics[at], row_set.statistics
             same = partial(_same_statistics, then, now, self._store(f"matched{at}", match.earlier), later)
             found.append(match.only(np.concatenate(self.session.scan(now.shape, same, fixed))))
         return found[0], found[1]
@@ -172,15 +172,17 @@ class Update:
             return steady, np.union1d(new, moved)
         return np.zeros_like(steady), new
 
-    def _gains(self, carried: _Carried, offered: np.ndarray) -> Table:
+    def _gains(self, carried: _Carried, offered: np.ndarray) -> CheckpointTable:
         shape = self.rows.count, self.lists.stored_width
-        table = self.session.table(f"{self.name}.bars", "Reading the lists", shape, carried.bars, self._reading())
-        bars = {name: Field(table, name) for name in self.lists.fields if name != "indices"}
-        fold = Nearer([self.space.metric], self.ranking, self.rescaling, bars=partial(_filled, bars, self.ranking.k))
+        table = self.session.table(f"{self.name}.bars", "Reading the lists", shape, carried.thresholds, self._reading())
+        thresholds = {name: Field(table, name) for name in self.lists.fields if name != "indices"}
+        fold = Nearer(
+            [self.space.metric], self.ranking, self.rescaling, thresholds=partial(_filled, thresholds, self.ranking.k)
+        )
         columns, title = replace(self.columns, picked=offered), f"Distances to {len(offered):,} new rows"
         return self.session.run(f"{self.name}.gains", title, fold, self.space, self.rows, columns)
 
-    def _with_fresh_lists(self, table: Table, unsure: np.ndarray) -> Table:
+    def _with_fresh_lists(self, table: CheckpointTable, unsure: np.ndarray) -> CheckpointTable:
         picked, title = self._store("unsure", unsure), f"Neighbours of {len(unsure):,} rows"
         how = [self.space.metric], replace(self.rows, picked=picked), self.columns, self.ranking, self.rescaling
         found = search(self.session, f"{self.name}.fresh", title, self.space, *how)

@@ -1,9 +1,14 @@
-"""Everything that users bring, turned into a `Source`. Format modules load only when an input needs them."""
+"""Everything that users bring, turned into a `Source`.
+
+`dataset` opens, loads or converts an input. `reading` sends objects to `memory` and files to `stored`, which picks one
+of the `formats`, for each of several `shards`. `layout`, `records` and `cells` parse text. `vectors` reads labels and
+ids, and `qrels` judgements. What cannot be read in place is copied to a `store`.
+"""
 
 from dhub.storage.inputs.dataset import Dataset, convert, load, open_dataset
+from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.options import FORMATS, ReadOptions
 from dhub.storage.inputs.sources import ArraySource
-from dhub.storage.inputs.stamps import stamp
 from dhub.storage.inputs.vectors import read_vector
 
 __all__ = [
@@ -12,8 +17,8 @@ __all__ = [
     "Dataset",
     "ReadOptions",
     "convert",
+    "file_fingerprint",
     "load",
     "open_dataset",
     "read_vector",
-    "stamp",
 ]

@@ -48,7 +48,11 @@ def matrix_shape(name: str, shape: Sequence[int], *, sparse: bool = False) -> tu
     if len(shape) not in (1, 2):
         raise InputError(
             f"{name} has {len(shape)} dimensions, shape {tuple(shape)}; it must be 2-D, one row per point."
-            + " Save it again without the axis of length 1, as array.squeeze()." * (len(shape) == 3 and 1 in shape)
+            + (
+                " Save it again without the axis of length 1, as array.squeeze()."
+                if len(shape) == 3 and 1 in shape
+                else ""
+            )
         )
     rows, features = int(shape[0]), int(shape[1]) if len(shape) == 2 else 1
     if rows <= 0 or features <= 0:

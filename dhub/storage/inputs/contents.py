@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.options import ReadOptions
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import DhubWarning, InputError, NotFoundError
 from dhub.storage import files
 from dhub.storage.inputs.checks import lacks_chunks, listed
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.destination import location_of, replacing, writing
+from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.memory import is_a
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.reading import name_of, read_input
 from dhub.storage.inputs.recoded import RecodedSource, recoded_blocks
 from dhub.storage.inputs.sources import blocks_of
-from dhub.storage.inputs.stamps import stamp
 from dhub.storage.inputs.store import StoreSource, StoreWriter
 from dhub.storage.inputs.vectors import joined, read_vector
 from dhub.storage.locations import absolute, redact
 from dhub.storage.scratch import Scratch
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -52,12 +53,12 @@ class Dataset:
 
 
 def open_dataset(
-    data: Any,
+    data: object,
     *,
     options: ReadOptions = _NO_OPTIONS,
-    labels: Any = None,
-    ids: Any = None,
-    groups: Any = None,
+    labels: object = None,
+    ids: object = None,
+    groups: object = None,
     scratch: Callable[[], str],
     memory: int,
     shared: bool = False,
@@ -72,7 +73,7 @@ def open_dataset(
     `task_memory` is what each later reader has, which decides whether large zarr chunks can stay in place.
     A table of queries takes the same columns as its `corpus`. `arguments` are those of a `Request`.
     """
-    opened = _Input(
+    opened = _OpenedInput(
         data, options, {"labels": labels, "ids": ids, "groups": groups}, memory, corpus, usual_key, arguments
     )
     source = opened.contents.rows
@@ -104,18 +105,18 @@ def _in_order(rows: Any, request: Request) -> Iterator[Rows]:
 
 
 def convert(
-    data: Any,
+    data: object,
     out: str | os.PathLike[str],
     *,
     options: ReadOptions = _NO_OPTIONS,
-    labels: Any = None,
-    ids: Any = None,
+    labels: object = None,
+    ids: object = None,
     memory: int,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Stream `data`, its labels and its ids into a checksummed store at `out`, and say what was read."""
     with replacing(absolute(out), [data, labels, ids], overwrite) as url:
-        opened = _Input(data, options, {"labels": labels, "ids": ids}, memory)
+        opened = _OpenedInput(data, options, {"labels": labels, "ids": ids}, memory)
         vectors = opened.write(url, with_vectors=True)
     opened.warn()
     return opened.dataset(StoreSource(absolute(out)), vectors).summary
@@ -158,28 +159,28 @@ def load(source: Any, *, key: str | None = None, **read_options: Any) -> da.Arra
     options = ReadOptions(key=key, **read_options)
     if is_a(source, "dask.array", "Array") and source.ndim == 2 and options == _NO_OPTIONS:
         return source
-    opened = _Input(source, options, {}, _LOAD_MEMORY)
+    opened = _OpenedInput(source, options, {}, _LOAD_MEMORY)
     given = absolute(source) if isinstance(source, str | os.PathLike) else source
-    url, rows, stamp_at_load = location_of(source), opened.contents.rows, None
+    url, rows, fingerprint_at_load = location_of(source), opened.contents.rows, None
     if isinstance(rows, Source):
         vectors = opened.vectors(rows.shape[0])
     else:
-        stamp_at_load, url, folder = stamp(given), None, Scratch(None)
+        fingerprint_at_load, url, folder = file_fingerprint(given), None, Scratch(None)
         vectors = opened.write(store := folder.fresh(), with_vectors=False)
         rows = StoreSource(store, opened.name, owner=folder)
         rows.shared = False  # other machines have their own temporary folders
     opened.warn()
     parts = {what: [values] for what, values in vectors.items()}
     whole = replace(opened.contents, rows=rows, vectors=parts)
-    return as_dask(Origin(given, url, options, whole, rows, range(rows.shape[0]), stamp_at_load))
+    return as_dask(Origin(given, url, options, whole, rows, range(rows.shape[0]), fingerprint_at_load))
 
 
-class _Input:
+class _OpenedInput:
     """An input whose format, labels and ids are settled, and whose rows are not yet read."""
 
     def __init__(
         self,
-        data: Any,
+        data: object,
         options: ReadOptions,
         given: Mapping[str, Any],
         memory: int,

@@ -47,7 +47,7 @@ def writing(name: str, url: str) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(out: str, inputs: Iterable[Any], overwrite: bool) -> Iterator[str]:
+def replacing(out: str, inputs: Iterable[object], overwrite: bool) -> Iterator[str]:
     """The URL to write to. A store at `out` gives way only to a whole one, and a failure leaves nothing."""
     refuse_overlaps(out, inputs)
     fs, path = files.locate(out)
@@ -91,7 +91,7 @@ def check_replaceable(out: str, overwrite: bool) -> bool:
     return True
 
 
-def refuse_overlaps(out: str, inputs: Iterable[Any]) -> None:
+def refuse_overlaps(out: str, inputs: Iterable[object]) -> None:
     for source in {url for data in inputs for url in _read_by(data) if url}:
         refuse_overlap(out, source)
 

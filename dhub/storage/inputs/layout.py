@@ -14,7 +14,7 @@ from dhub.storage.inputs import text
 from dhub.storage.inputs.cells import decimal_marks, holds_numbers, is_missing, is_number, is_value, is_whole
 from dhub.storage.inputs.checks import EmptyError, check_features
 from dhub.storage.inputs.contents import Request
-from dhub.storage.inputs.records import Record, records, runs_over_lines
+from dhub.storage.inputs.records import TextRecord, records, runs_over_lines
 from dhub.storage.inputs.roles import ID_NAME, LABEL_NAME
 from dhub.storage.inputs.spellings import numbers_in, vector_width
 
@@ -22,17 +22,17 @@ _SEPARATORS = "\t;|, "
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     #: Whether a quotation mark can open a cell. In TSV it is sooner a word.
     quoted: bool
     #: From the header, or the positions if there is none.
     names: list[str]
     #: The first data rows.
-    sample: list[Record]
+    sample: list[TextRecord]
 
 
-def find_layout(request: Request) -> Layout:
+def find_layout(request: Request) -> TextLayout:
     # One row may run over hundreds of lines, as NumPy prints a vector.
     head = max(text.sample(request), io.StringIO(next(text.blocks(request, 2**18))[1]).readlines(), key=len)
     separator = request.options.separator or _find_separator(head)
@@ -50,12 +50,12 @@ def find_layout(request: Request) -> Layout:
         width = _usual_width(body)
         while width > 1 and not any("".join(row.cells[width - 1 :]).strip() for row in body):
             width -= 1  # rows end in a separator
-        return Layout(separator, quoted, [str(at) for at in range(width)], body)
+        return TextLayout(separator, quoted, [str(at) for at in range(width)], body)
     names = _header_names(header)
     if len(names) + 1 == _usual_width(body) and _has_row_names(body):
         names.insert(0, "")
     # Only the first column may be an unnamed index.
-    return Layout(separator, quoted, [name or (str(at) if at else "") for at, name in enumerate(names)], body)
+    return TextLayout(separator, quoted, [name or (str(at) if at else "") for at, name in enumerate(names)], body)
 
 
 def _find_separator(head: list[str]) -> str:
@@ -78,27 +78,27 @@ def _find_separator(head: list[str]) -> str:
     return best if scores[best] > sum(map(is_number, lines[:60])) / 2 else ","
 
 
-def _trial(lines: list[str], separator: str) -> list[Record]:
-    rows: list[Record] = []
+def _trial(lines: list[str], separator: str) -> list[TextRecord]:
+    rows: list[TextRecord] = []
     with suppress(InputError):
         rows.extend(islice(records(lines, separator, "", separator != "\t" or runs_over_lines(lines, separator)), 60))
     return rows
 
 
-def _score(rows: list[Record]) -> float:
+def _score(rows: list[TextRecord]) -> float:
     width = _usual_width(rows) if rows else 0
     ends = [cells[:25] + cells[25:][-25:] for _, cells in rows if len(cells) == width > 1]
     with_numbers = [cells for cells in ends if any(map(is_value, cells))]
     return sum(sum(is_value(cell) or not cell for cell in cells) / len(cells) for cells in with_numbers)
 
 
-def _has_header(rows: list[Record]) -> bool:
+def _has_header(rows: list[TextRecord]) -> bool:
     widths = Counter(len(cells) for _, cells in rows).most_common(1)
     full = (cells for _, cells in rows[:5] if 1 < len(cells) == widths[0][0])
     return any(not any(_is_datum(cell.removesuffix(",")) for cell in cells) for cells in full)
 
 
-def _has_vectors(rows: list[Record], any_spelling: bool) -> bool:
+def _has_vectors(rows: list[TextRecord], any_spelling: bool) -> bool:
     """A whole line of numbers between spaces is a row of a table, and no cell."""
     width = _usual_width(rows) if rows else 0
     found = [
@@ -113,12 +113,12 @@ def _is_datum(cell: str) -> bool:
     return is_value(cell) or (len(cell) > 4 and bool(vector_width(cell) or numbers_in(cell)))
 
 
-def _usual_width(rows: list[Record]) -> int:
+def _usual_width(rows: list[TextRecord]) -> int:
     with_numbers = [row for row in rows if any(map(_is_datum, row.cells))]
     return Counter(len(row.cells) for row in with_numbers or rows).most_common(1)[0][0]
 
 
-def _header_names(header: Record) -> list[str]:
+def _header_names(header: TextRecord) -> list[str]:
     names = [cell.strip() for cell in header.cells]
     while len(names) > 1 and not names[-1]:
         names.pop()
@@ -127,14 +127,16 @@ def _header_names(header: Record) -> list[str]:
     return names
 
 
-def _has_row_names(body: list[Record]) -> bool:
+def _has_row_names(body: list[TextRecord]) -> bool:
     """R leaves the column of row names out of the header."""
     first = [row.cells[0] for row in body]
     filled = any(row.cells[-1].strip() for row in body)
     return filled and (not holds_numbers(first) or first == [str(at + 1) for at in range(len(first))])
 
 
-def _split_header(request: Request, rows: list[Record], separator: str) -> tuple[Record | None, list[Record]]:
+def _split_header(
+    request: Request, rows: list[TextRecord], separator: str
+) -> tuple[TextRecord | None, list[TextRecord]]:
     """The header, if any, and the data rows. Titles and comments above them are passed over."""
     if separator == " " and rows[0].cells[0] == "#":
         rows = _without_comment_marks(rows)
@@ -180,9 +182,9 @@ def _split_header(request: Request, rows: list[Record], separator: str) -> tuple
     return None, rows[start:]
 
 
-def _without_comment_marks(rows: list[Record]) -> list[Record]:
+def _without_comment_marks(rows: list[TextRecord]) -> list[TextRecord]:
     comments = next((at for at, row in enumerate(rows) if row.cells[0] != "#"), len(rows))
-    words = [Record(line, cells[1:]) for line, cells in rows[:comments] if not any(map(is_value, cells[1:]))]
+    words = [TextRecord(line, cells[1:]) for line, cells in rows[:comments] if not any(map(is_value, cells[1:]))]
     return [row for row in words[-1:] if row.cells] + rows[comments:] or rows
 
 
@@ -191,7 +193,7 @@ def _states_size(cells: list[str], width: int) -> bool:
     return len(cells) == 2 and all(map(is_whole, cells)) and int(cells[1]) > 2 and 0 <= width - int(cells[1]) <= 2
 
 
-def _is_second_header(body: list[Record], numeric: list[int]) -> bool:
+def _is_second_header(body: list[TextRecord], numeric: list[int]) -> bool:
     """Whether the first row numbers the columns, as the lower level of pandas' MultiIndex does."""
     first, *rest = ([row.cells[at] for at in numeric[1:50] if at < len(row.cells)] for row in body[:30])
     return len(set(first)) > 2 and all(map(is_whole, first)) and len(rest) > 8 and not any(map(is_whole, chain(*rest)))
@@ -209,7 +211,7 @@ def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
     return any(map(_is_datum, own)) or (any(own) and all(map(is_missing, own)))
 
 
-def _is_numbered_header(request: Request, first: Record, rest: list[Record], numeric: list[int]) -> bool:
+def _is_numbered_header(request: Request, first: TextRecord, rest: list[TextRecord], numeric: list[int]) -> bool:
     """Whether a first row with numbers in it names the columns, as pandas' 0, 1, 2 does."""
     cells = [cell.strip() for cell in first.cells]
     numbered = [at for at in numeric if at < len(cells) and is_value(cells[at])]
@@ -227,7 +229,7 @@ def _is_numbered_header(request: Request, first: Record, rest: list[Record], num
     return False
 
 
-def _unclear(request: Request, row: Record, why: str, otherwise: int = 0) -> InputError:
+def _unclear(request: Request, row: TextRecord, why: str, otherwise: int = 0) -> InputError:
     if row.cells[0].startswith("[") and any(map(is_number, row.cells[1:])):
         return InputError(f"{request.name}, line {row.line}, starts a printed array. Save it with numpy.save instead.")
     shown = ", ".join(cell[:20] for cell in row.cells[:6]) + (", ..." if len(row.cells) > 6 else "")
@@ -238,7 +240,7 @@ def _unclear(request: Request, row: Record, why: str, otherwise: int = 0) -> Inp
     )
 
 
-def find_decimal(request: Request, layout: Layout, columns: list[int]) -> str | None:
+def find_decimal(request: Request, layout: TextLayout, columns: list[int]) -> str | None:
     """The decimal mark that the first rows prove. With None, a later comma is refused."""
     if request.options.decimal:
         return request.options.decimal

@@ -21,14 +21,14 @@ class Origin:
     """Where a loaded array's rows come from."""
 
     #: What `load` was given.
-    given: Any
+    given: object
     url: str | None
     options: ReadOptions
     whole: Contents
     source: Source
     rows: range
     #: Set if the rows are a converted copy, which later changes to the file do not reach.
-    stamp_at_load: str | None
+    fingerprint_at_load: str | None
 
     def contents(self) -> Contents:
         start, stop = self.rows.start, self.rows.stop

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.storage.inputs.checks import matrix_shape, number_type
 from dhub.storage.inputs.computing import compute, with_known_sizes
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.sources import ArraySource, is_sparse
 from dhub.storage.locations import redact
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 _TABLES = {
     "pandas": ("DataFrame",),

@@ -19,9 +19,10 @@ from dhub.storage.inputs import text
 from dhub.storage.inputs.cells import decimal_marks, is_missing, is_number, to_number
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Request
-from dhub.storage.inputs.layout import Record, records
+from dhub.storage.inputs.layout import records
 from dhub.storage.inputs.memory import is_a
 from dhub.storage.inputs.options import ReadOptions
+from dhub.storage.inputs.records import TextRecord
 from dhub.storage.inputs.stored import binary_format
 from dhub.storage.inputs.vectors import read_vector
 from dhub.storage.locations import absolute, redact
@@ -40,7 +41,7 @@ _COLUMNS = tuple(
 )
 _FORMS = "TREC's has the columns query, 0, document and grade, and BEIR's query-id, corpus-id and score"
 #: A query, a document, a grade, and where they stand.
-_Entry = tuple[Any, Any, Any, str]
+_Judgement = tuple[Any, Any, Any, str]
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def _read_parquet(request: Request) -> Qrels:
     return _graded(name, _from_frame(frame, name))
 
 
-def _graded(name: str, entries: Iterable[_Entry]) -> Qrels:
+def _graded(name: str, entries: Iterable[_Judgement]) -> Qrels:
     graded: dict[str, dict[str, float]] = {}
     for query, document, given, place in entries:
         for what, value in (("query", query), ("document", document), ("grade", given)):
@@ -140,7 +141,7 @@ def _grade(given: Any, place: str) -> float:
     return grade
 
 
-def _from_mapping(qrels: Mapping[Any, Any], name: str) -> Iterator[_Entry]:
+def _from_mapping(qrels: Mapping[Any, Any], name: str) -> Iterator[_Judgement]:
     """A query's documents may also be a list, or just one, which then have the grade 1."""
     for query, documents in qrels.items():
         if not isinstance(documents, Mapping):
@@ -169,7 +170,7 @@ def _header_places(names: Sequence[Any], name: str) -> list[int]:
     return places
 
 
-def _from_frame(frame: Any, name: str) -> Iterator[_Entry]:
+def _from_frame(frame: Any, name: str) -> Iterator[_Judgement]:
     rows = frame.iloc[:, _header_places(list(frame.columns), name)].itertuples(index=False, name=None)
     for at, (query, document, *grade) in enumerate(rows):
         yield query, document, grade[0] if grade else 1, f"{name}, row {at:,},"
@@ -182,7 +183,7 @@ def _json(written: str, name: str, first_line: int) -> Any:
         raise InputError(f"{name}, line {first_line + error.lineno - 1:,}, is not valid JSON: {error.msg}.") from None
 
 
-def _from_json(request: Request) -> Iterator[_Entry]:
+def _from_json(request: Request) -> Iterator[_Judgement]:
     """One object of objects, or objects that each hold a judgement, in a list or one to a line."""
     lines = list(text.lines(request))
     if ".json" in re.findall(r"\.\w+", request.name.lower())[-2:]:
@@ -203,12 +204,12 @@ def _is_remark(line: str) -> bool:
     return not line.strip(' \t\n,;|"') or re.match("#[ #\n]|```", line) is not None or line.lower().startswith("sep=")
 
 
-def _rows(lines: Iterable[str], separator: str, name: str) -> Iterator[Record]:
+def _rows(lines: Iterable[str], separator: str, name: str) -> Iterator[TextRecord]:
     for line, cells in records(("\n" if _is_remark(line) else line for line in lines), separator, name):
         cells = [cell.strip() for cell in cells]
         while not cells[-1]:
             cells.pop()
-        yield Record(line, cells)
+        yield TextRecord(line, cells)
 
 
 def _separator(request: Request) -> str:
@@ -248,7 +249,9 @@ def _read_text(request: Request) -> Qrels:
     return _graded(name, _from_rows(chain(head, rows), places, width, name, exact=header is None))
 
 
-def _from_rows(rows: Iterable[Record], places: list[int], width: int, name: str, exact: bool) -> Iterator[_Entry]:
+def _from_rows(
+    rows: Iterable[TextRecord], places: list[int], width: int, name: str, exact: bool
+) -> Iterator[_Judgement]:
     for line, cells in rows:
         place = f"{name}, line {line:,},"
         if len(cells) > width or len(cells) < (width if exact else max(places) + 1):
@@ -258,7 +261,7 @@ def _from_rows(rows: Iterable[Record], places: list[int], width: int, name: str,
         yield cells[places[0]], cells[places[1]], cells[places[2]] if places[2:] else 1, place
 
 
-def _answers(rows: list[Record], name: str) -> np.ndarray:
+def _answers(rows: list[TextRecord], name: str) -> np.ndarray:
     if wide := next((row for row in rows if len(row.cells) > 1), None):
         raise InputError(f"{name}, line {wide.line:,}, has {len(wide.cells)} cells, and the other lines one document.")
     cells = [row.cells[0] for row in rows]

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import matrix_shape, number_type
 from dhub.storage.inputs.contents import Request
 from dhub.storage.locations import is_local
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 _PIECE_BYTES = 2**23
 #: Skipping less than this of each row does not repay a read, or a request, per row.

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from dhub.errors import InputError, NotFoundError
 from dhub.storage import files
 from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.memory import is_a, is_table, origin_of, read_object
 from dhub.storage.inputs.recoded import unpacked
 from dhub.storage.inputs.sources import SlicedSource
-from dhub.storage.inputs.stamps import stamp
 from dhub.storage.inputs.stored import read_stored
 from dhub.storage.locations import absolute, redact
 from dhub.storage.source import Source
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from dhub.storage.inputs.lazy import Origin
 
 
-def name_of(data: Any) -> str:
+def name_of(data: object) -> str:
     """What messages call an input."""
     if (origin := origin_of(data)) is not None:
         return origin.source.name
@@ -33,7 +33,7 @@ def name_of(data: Any) -> str:
     return "the DataFrame" if is_table(data) else "the array"
 
 
-def read_input(data: Any, request: Request) -> Contents:
+def read_input(data: object, request: Request) -> Contents:
     if (origin := origin_of(data)) is not None and _asks_for_more(request, origin):
         return _read_again(origin, request)
     if not isinstance(data, str | os.PathLike):
@@ -59,7 +59,7 @@ def _asks_for_more(request: Request, origin: Origin) -> bool:
 
 
 def _read_again(origin: Origin, request: Request) -> Contents:
-    if origin.stamp_at_load not in (None, stamp(origin.given)):
+    if origin.fingerprint_at_load not in (None, file_fingerprint(origin.given)):
         raise InputError(f"{request.name} has changed since load() read it. Load it again.")
     options = replace(origin.options, **_new_options(request, origin))
     contents = read_input(origin.given, replace(request, name=name_of(origin.given), options=options))

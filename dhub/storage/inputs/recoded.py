@@ -9,10 +9,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import decoding, matrix_shape
 from dhub.storage.inputs.sources import is_sparse
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 #: The attributes that `as_declared` obeys.
 DECLARATIONS = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
@@ -100,7 +101,7 @@ def unpacked(rows: Source | Iterator[Rows], name: str) -> Source | Iterator[Rows
 
 
 @dataclass(frozen=True)
-class _Scaled:
+class _ScaledCode:
     name: str
     #: The marks of a missing value.
     fills: tuple[float, ...]
@@ -133,7 +134,7 @@ def as_declared(rows: Source | Iterator[Rows], attributes: Mapping[str, Any], na
     # The factors' type is that of the values.
     single = all(factor.dtype == np.float32 or factor.dtype.kind == "i" for factor in (scale, offset))
     kind = np.float32 if single and np.float32 in (scale.dtype, offset.dtype) else np.float64
-    return _recoded(rows, _Scaled(name, fills, kind(scale), kind(offset), unsigned))
+    return _recoded(rows, _ScaledCode(name, fills, kind(scale), kind(offset), unsigned))
 
 
 def _numbers(value: Any) -> np.ndarray:

@@ -17,12 +17,12 @@ from dhub.storage.inputs.spellings import vector_width
 _UNQUOTED_LIST = re.compile(r"(?<![^,]) ?(\[+[-+\d.]+,[-+\d.eE, ]+\]+)(?=,|$)")
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     line: int
     cells: list[str]
 
 
-def records(lines: Iterable[str], separator: str, name: str, quoted: bool = True) -> Iterator[Record]:
+def records(lines: Iterable[str], separator: str, name: str, quoted: bool = True) -> Iterator[TextRecord]:
     """The rows that are not blank, each with the line on which it starts."""
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
@@ -40,7 +40,7 @@ def records(lines: Iterable[str], separator: str, name: str, quoted: bool = True
             if reader.line_num > line and any(swallows_rows(cell, separator, len(cells)) for cell in cells):
                 raise csv.Error("a quotation mark opens a cell that runs over the next rows")
             if any(map(str.strip, cells)):
-                yield Record(line, cells)
+                yield TextRecord(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(

@@ -19,4 +19,4 @@ def flag_value(name: str) -> str:
 def role_of(what: str) -> str:
     """Whether per-row values such as "query_labels" or "ids of a.csv" are ids, labels or something else."""
     name = what.partition(" ")[0]
-    return "ids" if name.endswith("ids") else "labels" if name.endswith(("labels", "groups", "weights")) else what
+    return "ids" if name.endswith("ids") else "labels" if name.endswith(("labels", "groups")) else what

@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import EmptyError, listed
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.sources import StackedSource, blocks_of
 from dhub.storage.locations import absolute, redact
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 _NEVER_DATA = (".md", ".json", ".crc", ".yaml", ".yml", "/license", "/readme", "/readme.txt")
 _JSON_PART = re.compile(r"/(part-[^/]*|\d+)\.json$")

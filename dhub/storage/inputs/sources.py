@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import matrix_shape, number_type
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 
-def is_sparse(value: object) -> bool:
+def is_sparse(value: Any) -> bool:
     """Whether it is a SciPy sparse matrix, without importing SciPy."""
     return hasattr(value, "tocsr")
 

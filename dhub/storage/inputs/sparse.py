@@ -16,12 +16,12 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.source import sparse_cuts
 
 #: Gives elements [start, stop) of a 1-D array.
-Reader: TypeAlias = Callable[[int, int], np.ndarray]
+ArrayReader: TypeAlias = Callable[[int, int], np.ndarray]
 Triplets: TypeAlias = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 def compressed_blocks(
-    request: Request, layout: str, shape: tuple[int, int], indptr: np.ndarray, indices: Reader, data: Reader
+    request: Request, layout: str, shape: tuple[int, int], indptr: np.ndarray, indices: ArrayReader, data: ArrayReader
 ) -> Iterator[csr_array]:
     """The rows of a matrix whose `layout` is "csr" or "csc"."""
     indptr = indptr.astype(np.int64)
@@ -63,21 +63,21 @@ def sorted_blocks(request: Request, shape: tuple[int, int], triplets: Callable[[
         np.add.at(counts[1:], rows, 1)
         dtype = _values(request, values).dtype
     indptr = np.cumsum(counts, out=counts)
-    cuts = np.array(sparse_cuts(indptr, request.block_bytes // 16))
+    splits = np.array(sparse_cuts(indptr, request.block_bytes // 16))
     entry = np.dtype([("row", np.int64), ("column", np.int32), ("value", dtype)])
-    cursors = indptr[cuts[:-1]]
+    cursors = indptr[splits[:-1]]
     with tempfile.TemporaryFile() as spill:
         for rows, columns, values in triplets():
             entries = np.empty(len(rows), entry)
             entries["row"], entries["column"], entries["value"] = rows, columns, values
             entries = entries[np.argsort(rows, kind="stable")]
-            bounds = np.searchsorted(entries["row"], cuts)
+            bounds = np.searchsorted(entries["row"], splits)
             for block in np.flatnonzero(np.diff(bounds)):
                 spill.seek(int(cursors[block]) * entry.itemsize)
                 spill.write(entries[bounds[block] : bounds[block + 1]].tobytes())
             cursors += np.diff(bounds)
         spill.seek(0)
-        for first, last in pairwise(cuts):
+        for first, last in pairwise(splits):
             entries = np.frombuffer(spill.read(int(indptr[last] - indptr[first]) * entry.itemsize), entry)
             where = (entries["row"] - first, entries["column"].copy())
             yield csr_array((entries["value"].copy(), where), shape=(last - first, shape[1]))

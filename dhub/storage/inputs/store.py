@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.chunks import ChunkedArray, ChunkWriter
@@ -17,7 +18,7 @@ from dhub.storage.inputs.checks import matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.sources import canonical_csr, is_sparse
 from dhub.storage.locations import redact
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 from dhub.storage.stores import write_array, write_group
 from dhub.storage.texts import Texts, held_if_small
 from dhub.storage.upgrade import upgrade_converted

@@ -30,7 +30,9 @@ def blocks(request: Request, size: int, first_line: int = 1) -> Generator[tuple[
     with files.open_binary(request.url, compression="infer") as raw, decoding(request.name):
         text = io.TextIOWrapper(raw, encoding)
         try:
-            while block := text.read(size * (number >= first_line)) + (rest := text.readline(MAX_LINE_CHARACTERS + 1)):
+            while block := text.read(size if number >= first_line else 0) + (
+                rest := text.readline(MAX_LINE_CHARACTERS + 1)
+            ):
                 if len(rest) > MAX_LINE_CHARACTERS:
                     last = number + block.count("\n", 0, -1)
                     raise LongLineError(
@@ -74,7 +76,7 @@ def first(items: Iterator[_Item], size_of: Callable[[_Item], int]) -> list[_Item
     head, size, filled = [], 0, 0
     for item in items:
         head.append(item)
-        size, filled = size + (own := size_of(item)), filled + bool(own)
+        size, filled = size + (own := size_of(item)), (filled + 1 if own else filled)
         if (filled >= _SAMPLE_LINES or size > _SAMPLE_CHARACTERS) and (filled >= 12 or size > MAX_LINE_CHARACTERS):
             break
     return head

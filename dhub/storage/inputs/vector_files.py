@@ -126,7 +126,7 @@ def _title_lines(head: list[str], role: str) -> int:
 def _cell(line: str, role: str, is_table: bool) -> str:
     cell = line.strip(" \t\n")
     # A pair of quotation marks alone is how pandas writes a missing value in a lone column.
-    return (unquoted(cell) or "nan" * (cell == '""' and role != "ids")) if is_table else cell
+    return (unquoted(cell) or ("nan" if cell == '""' and role != "ids" else "")) if is_table else cell
 
 
 def _values(cells: Any, name: str, role: str, rows: int | None, is_table: bool) -> Any:

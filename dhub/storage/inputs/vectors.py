@@ -17,7 +17,7 @@ from dhub.storage.locations import absolute, redact
 from dhub.storage.texts import Texts, TextSpool, shared
 
 
-def read_vector(value: Any, what: str, *, rows: int | None = None, options: ReadOptions | None = None) -> np.ndarray:
+def read_vector(value: object, what: str, *, rows: int | None = None, options: ReadOptions | None = None) -> np.ndarray:
     """A 1-D array from an array-like or a file. Text comes as an object array of `str`, or `Texts` for many ids.
 
     `rows` is the length it must have, which also settles whether a text file starts with a header.
@@ -64,7 +64,7 @@ def gaps(values: np.ndarray | Texts) -> np.ndarray:
     return values == "" if values.dtype == object else values != values
 
 
-def _clean(value: Any, place: str, may_lack: bool) -> Any:
+def _clean(value: object, place: str, may_lack: bool) -> Any:
     if isinstance(value, Texts):
         _refuse_missing(gaps(value) & (not may_lack), place)
         return shared(value) if may_lack else value

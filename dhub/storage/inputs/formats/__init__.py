@@ -1,1 +1,4 @@
-"""One module per format, each with `read(request) -> Contents`."""
+"""One module for each file format. Each takes a `contents.Request` and gives `contents.Contents`.
+
+`stored` picks the module, which loads only then. Formats with columns hand their table on to `tabular`.
+"""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.storage.inputs.checks import EmptyError
 from dhub.storage.inputs.contents import Contents, Request, choose_key, other_arrays
 from dhub.storage.inputs.formats import groups
-from dhub.storage.source import Rows
 
 
 def read_anndata(data: Any, request: Request, read_object: Callable[[Any, Request], Contents]) -> Contents:

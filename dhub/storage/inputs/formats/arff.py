@@ -14,12 +14,12 @@ from dhub.errors import InputError
 from dhub.storage.inputs import text
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.tabular.kinds import SAMPLE_ROWS
-from dhub.storage.inputs.tabular.table import Table, read_table
+from dhub.storage.inputs.tabular.table import InputTable, read_table
 
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.IGNORECASE)
 
 
-class _Reader:
+class _ArffReader:
     def __init__(self, request: Request) -> None:
         self._request, self.line = request, 0
 
@@ -47,24 +47,27 @@ class _Reader:
             raise InputError(f"{self._request.name}, line {self.line:,}, is not valid ARFF ({problem}).") from error
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     text.sample(request)  # refuses an empty file
-    attributes = next(_Reader(request).rows())
+    attributes = next(_ArffReader(request).rows())
 
     def batches(positions: list[int], height: int) -> Iterator[list[pa.Array]]:
-        rows, height = islice(_Reader(request).rows(), 1, None), min(height, request.block_rows(64 * len(attributes)))
+        rows, height = (
+            islice(_ArffReader(request).rows(), 1, None),
+            min(height, request.block_rows(64 * len(attributes))),
+        )
         while batch := list(islice(rows, height)):
             columns = list(zip(*batch, strict=True))
             yield [pa.array(columns[at], pa.string()) for at in positions]
 
     def line_of(row: int) -> int:
-        reader = _Reader(request)
+        reader = _ArffReader(request)
         next(islice(reader.rows(), row + 1, None))
         return reader.line
 
     empty = [pa.array([])] * len(attributes)
     head = next(batches(list(range(len(attributes))), SAMPLE_ROWS), empty)
-    return Table("arff", [name for name, _ in attributes], head, batches, typed=False, line_of=line_of)
+    return InputTable("arff", [name for name, _ in attributes], head, batches, typed=False, line_of=line_of)
 
 
 def read(request: Request) -> Contents:

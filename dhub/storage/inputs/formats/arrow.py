@@ -17,7 +17,7 @@ from dhub.storage.inputs.checks import EmptyError, decoding, listed
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.formats.parquet import arrow_damage
 from dhub.storage.inputs.tabular.kinds import SAMPLE_ROWS
-from dhub.storage.inputs.tabular.table import Table, read_table
+from dhub.storage.inputs.tabular.table import InputTable, read_table
 from dhub.storage.locations import is_local, redact
 
 _SMALL_BATCH = 2**26
@@ -76,7 +76,7 @@ def _split_files(request: Request) -> list[Request]:
     return [replace(request, url=url, name=redact(url)) for url in urls]
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     parts = _split_files(request) if request.options.format == "huggingface" else [request]
     warnings: list[str] = []
     with closing(batch for part in parts for batch in _batches(part, None, SAMPLE_ROWS, [])) as heads:
@@ -87,7 +87,7 @@ def open_table(request: Request) -> Table:
         return (batch.columns for part in parts for batch in _batches(part, positions, rows, warnings))
 
     index = (head.schema.pandas_metadata or {}).get("index_columns", ())
-    return Table(
+    return InputTable(
         request.options.format or "arrow", head.schema.names, head.columns, batches, index=index, warnings=warnings
     )
 

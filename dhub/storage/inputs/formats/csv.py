@@ -15,13 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs import text
 from dhub.storage.inputs.contents import Contents, Request
-from dhub.storage.inputs.layout import Layout, find_decimal, find_layout
-from dhub.storage.inputs.records import Record, records, swallows_rows, unquoted
-from dhub.storage.inputs.tabular.table import Table, read_table
-from dhub.storage.source import Rows, Source
+from dhub.storage.inputs.layout import TextLayout, find_decimal, find_layout
+from dhub.storage.inputs.records import TextRecord, records, swallows_rows, unquoted
+from dhub.storage.inputs.tabular.table import InputTable, read_table
+from dhub.storage.source import Source
 
 _TOTAL = re.compile(r"(grand )?totals?:?|summe?|gesamt", re.IGNORECASE)
 _PLAIN = re.compile(r" *[-+]?\d*[.,]?\d+(e[-+]?\d+)? *", re.IGNORECASE)
@@ -31,8 +32,8 @@ class _Doubt(Exception):
     """A block needs the careful parser."""
 
 
-class _Reader:
-    def __init__(self, request: Request, layout: Layout) -> None:
+class _CsvReader:
+    def __init__(self, request: Request, layout: TextLayout) -> None:
         self._request, self._layout = request, layout
         self._numbers: list[int] = []
         self._decimal: str | None = None
@@ -43,7 +44,7 @@ class _Reader:
         self._numbers, self._decimal = features, find_decimal(self._request, self._layout, features)
         return self._decimal
 
-    def arrays(self, rows: list[Record], positions: list[int]) -> list[pa.Array]:
+    def arrays(self, rows: list[TextRecord], positions: list[int]) -> list[pa.Array]:
         width = len(self._layout.names)
         for line, cells in rows:
             if len(cells) < width or "".join(cells[width:]).strip():
@@ -54,7 +55,7 @@ class _Reader:
         columns = list(zip(*(row.cells for row in rows), strict=False))
         return [pa.array(columns[at], pa.string()) for at in positions]
 
-    def records(self, first_row: int) -> Iterator[Record]:
+    def records(self, first_row: int) -> Iterator[TextRecord]:
         layout, request = self._layout, self._request
         found = records(text.lines(request), layout.separator, request.name, layout.quoted)
         return islice((record for record in found if record.line >= layout.sample[0].line), first_row, None)
@@ -145,17 +146,17 @@ class _Reader:
         return next(self.records(row)).line
 
 
-def _open(request: Request) -> tuple[Table, _Reader]:
+def _open(request: Request) -> tuple[InputTable, _CsvReader]:
     layout = find_layout(request)
-    reader, first = _Reader(request, layout), "".join(layout.sample[0].cells)
+    reader, first = _CsvReader(request, layout), "".join(layout.sample[0].cells)
     head = reader.arrays(layout.sample, list(range(len(layout.names))))
     decimal = request.options.decimal or ("," if layout.separator != "," and "." not in first else None)
-    table = Table("csv", layout.names, head, reader.batches, typed=False, line_of=reader.line_of)
+    table = InputTable("csv", layout.names, head, reader.batches, typed=False, line_of=reader.line_of)
     table.decimal, table.find_decimal = decimal, reader.settle
     return table, reader
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     return _open(request)[0]
 
 
@@ -167,7 +168,7 @@ def read(request: Request) -> Contents:
     return contents
 
 
-def _without_totals(blocks: Iterator[Rows], reader: _Reader, name: str) -> Iterator[Rows]:
+def _without_totals(blocks: Iterator[Rows], reader: _CsvReader, name: str) -> Iterator[Rows]:
     rows, sums = 0, np.zeros(1)
     for block in blocks:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -18,13 +18,13 @@ from dhub.storage import files
 from dhub.storage.inputs.checks import EmptyError
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.formats.parquet import ParquetFile
-from dhub.storage.inputs.tabular.table import Table, head_of, read_table
+from dhub.storage.inputs.tabular.table import InputTable, head_of, read_table
 from dhub.storage.locations import redact
 
 deltalake = require("deltalake", "delta", "A Delta table")
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     try:
         table = deltalake.DeltaTable(redact(request.url))  # it takes credentials from the environment
         schema, added = pa.schema(table.schema().to_arrow()), pa.table(table.get_add_actions(flatten=True))
@@ -56,7 +56,7 @@ def open_table(request: Request) -> Table:
                 yield columns
 
     most, index = opened(alive.slice(0, 1).to_pylist()[0]).most_columns(), table.metadata().partition_columns
-    return Table("delta", schema.names, head_of(schema, batches, most), batches, index=index, most_columns=most)
+    return InputTable("delta", schema.names, head_of(schema, batches, most), batches, index=index, most_columns=most)
 
 
 def _file_name(url: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import EmptyError, listed, matrix_shape, number_type
 from dhub.storage.inputs.computing import compute
@@ -16,9 +17,9 @@ from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.memory import is_a
 from dhub.storage.inputs.sources import ArraySource
 from dhub.storage.inputs.tabular.kinds import SAMPLE_ROWS
-from dhub.storage.inputs.tabular.table import Table, read_table, sliced
+from dhub.storage.inputs.tabular.table import InputTable, read_table, sliced
 from dhub.storage.inputs.tabular.values import to_arrow
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 
 class ColumnsSource(Source):
@@ -67,7 +68,7 @@ def _started(parts: Any, request: Request) -> tuple[Any, Iterator[Any]]:
     return first, chain([first], filled)
 
 
-def _of_arrow(read: Callable[[int], Any], request: Request) -> Table:
+def _of_arrow(read: Callable[[int], Any], request: Request) -> InputTable:
     first, parts = _started(read(1024), request)
 
     def batches(positions: list[int], rows: int) -> Iterator[list[pa.Array]]:
@@ -75,10 +76,10 @@ def _of_arrow(read: Callable[[int], Any], request: Request) -> Table:
 
     pandas = first.schema.pandas_metadata or {}
     head = first.slice(0, SAMPLE_ROWS).columns
-    return Table("DataFrame", first.schema.names, head, batches, index=pandas.get("index_columns", ()))
+    return InputTable("DataFrame", first.schema.names, head, batches, index=pandas.get("index_columns", ()))
 
 
-def _of_pandas(frames: Iterator[Any], request: Request) -> Table:
+def _of_pandas(frames: Iterator[Any], request: Request) -> InputTable:
     first, frames = _started(frames, request)
     names = [str(name) for name in first.columns]
     names += sorted({name for name in request.wanted.values() if name in ("index", first.index.name)} - {*names})
@@ -98,7 +99,7 @@ def _of_pandas(frames: Iterator[Any], request: Request) -> Table:
             for start in range(0, len(frame), rows):
                 yield list(arrays(frame.iloc[start : start + rows], positions))
 
-    return Table("DataFrame", names, arrays(first.iloc[:SAMPLE_ROWS], range(len(names))), batches, typed=False)
+    return InputTable("DataFrame", names, arrays(first.iloc[:SAMPLE_ROWS], range(len(names))), batches, typed=False)
 
 
 def _in_place(frame: Any, positions: list[int], name: str) -> Source | None:

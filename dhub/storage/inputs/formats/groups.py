@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed, matrix_shape
 from dhub.storage.inputs.contents import Contents, Request, choose_key, other_arrays
-from dhub.storage.source import Rows
 from dhub.storage.texts import spooled
 
 _SPARSE_LAYOUTS = {"csr_matrix": "csr", "csc_matrix": "csc", "csr": "csr", "csc": "csc"}
@@ -73,7 +73,7 @@ def read(request: Request, tree: Tree) -> Contents:
     return contents.offer(request, list(columns), lambda name: _vector(tree.values, columns[name], request.name))
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
@@ -168,16 +168,16 @@ def stacked(
             yield np.column_stack([values(title, slice(start, start + step)).astype(float) for title in features])
 
     warnings = [f"{request.name} has columns that hold no plain numbers and are left out: {listed(others)}."]
-    return Contents("anndata", blocks(), left_out=others, warnings=warnings * bool(others))
+    return Contents("anndata", blocks(), left_out=others, warnings=warnings if others else [])
 
 
 def sparse_rows(request: Request, values: Values, node: Any, name: str, transposed: bool = False) -> Iterator[Rows]:
-    from dhub.storage.inputs.sparse import Reader, compressed_blocks
+    from dhub.storage.inputs.sparse import ArrayReader, compressed_blocks
 
     if missing := [part for part in _SPARSE_PARTS if part not in node]:
         raise InputError(f"{name} is damaged: it has no {missing[0]}.")
 
-    def reader(array: Any) -> Reader:
+    def reader(array: Any) -> ArrayReader:
         return lambda start, stop: values(array, name, slice(start, stop))
 
     shape = matrix_shape(name, list(_sparse_shape(node))[:: -1 if transposed else 1], sparse=True)

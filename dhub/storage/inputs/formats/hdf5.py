@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.extras import require
 from dhub.storage import files
@@ -20,7 +21,7 @@ from dhub.storage.inputs.raw import RawSource
 from dhub.storage.inputs.recoded import DECLARATIONS, as_declared
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.locations import is_local
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 #: What netCDF leaves in floats that were never written, unless the file names another mark.
 _NETCDF_FILL = 9.969209968386869e36
@@ -54,7 +55,8 @@ def read_dataset(request: Request, dataset: Any, name: str, transposed: bool = F
         missing = grid - dataset.id.get_num_chunks()
     else:
         missing = int(not dataset.id.get_storage_size() and not (dataset.is_virtual or dataset.external))
-    contents.warnings += [lacks_chunks(name, missing)] * (missing > 0)
+    if missing > 0:
+        contents.warnings.append(lacks_chunks(name, missing))
     return contents
 
 

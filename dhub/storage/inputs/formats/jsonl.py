@@ -15,7 +15,7 @@ from dhub.storage.inputs import text
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.roles import flag_value
 from dhub.storage.inputs.tabular.kinds import columns_in
-from dhub.storage.inputs.tabular.table import Table, read_table
+from dhub.storage.inputs.tabular.table import InputTable, read_table
 from dhub.storage.inputs.tabular.values import to_arrow
 
 _BARE = "vector"
@@ -36,7 +36,7 @@ def _rows(lines: Iterable[str], first_line: int, name: str) -> Iterator[dict[str
         yield row if isinstance(row, dict) else {_BARE: row}
 
 
-def _holds_rows(value: Any, more_than: int = 1) -> bool:
+def _holds_rows(value: object, more_than: int = 1) -> bool:
     inner = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
     return len(inner) > more_than and isinstance(inner[0], list | dict)
 
@@ -63,7 +63,7 @@ def _array(rows: list[dict[str, Any]], key: str) -> pa.Array:
     return array.cast(_widened(array.type), safe=False)
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     try:
         lines = text.sample(request)
     except text.LongLineError as error:
@@ -109,7 +109,7 @@ def open_table(request: Request) -> Table:
     def line_of(row: int) -> int:
         return next(islice((at for at, line in enumerate(text.lines(request), 1) if line.strip()), row, None), 0)
 
-    table = Table("jsonl", names, head, batches, line_of=line_of)
+    table = InputTable("jsonl", names, head, batches, line_of=line_of)
     return table
 
 

@@ -10,13 +10,13 @@ from dhub.extras import require
 from dhub.storage.inputs.checks import decoding
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.formats.parquet import arrow_damage
-from dhub.storage.inputs.tabular.table import Table, head_of, read_table
+from dhub.storage.inputs.tabular.table import InputTable, head_of, read_table
 from dhub.storage.locations import redact
 
 lance = require("lance", "lance", "A Lance data set")
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     with decoding(request.name, *arrow_damage(request)):
         data = lance.dataset(redact(request.url))  # it takes credentials from the environment
     names = data.schema.names
@@ -28,7 +28,7 @@ def open_table(request: Request) -> Table:
             for start in range(0, data.count_rows(), rows):
                 yield data.to_table(quoted, offset=start, limit=rows, scan_in_order=True).columns
 
-    return Table("lance", names, head_of(data.schema, batches), batches)
+    return InputTable("lance", names, head_of(data.schema, batches), batches)
 
 
 def read(request: Request) -> Contents:

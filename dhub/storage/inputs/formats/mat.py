@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import decoding, matrix_shape
@@ -16,7 +17,7 @@ from dhub.storage.inputs.contents import Contents, Request, choose_key, other_ar
 from dhub.storage.inputs.formats import hdf5
 from dhub.storage.inputs.sources import blocks_of, is_sparse
 from dhub.storage.inputs.sparse import compressed_blocks
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 _NUMBER_CLASSES = ("double", "single", "logical", "int", "uint")
 #: A cell array of up to this many matrices holds views of the data, such as X{1} and X{2}.

@@ -20,6 +20,7 @@ from typing import IO, Any
 import numpy as np
 import scipy.io
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import decoding, matrix_shape
@@ -28,7 +29,6 @@ from dhub.storage.inputs.formats.mat import MAX_VIEWS, Variable
 from dhub.storage.inputs.raw import ColumnMajorSource
 from dhub.storage.inputs.sources import ArraySource, blocks_of, is_sparse
 from dhub.storage.inputs.sparse import compressed_blocks
-from dhub.storage.source import Rows
 
 _TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8", 16: "u1"}
 _COMPRESSED, _COMPLEX, _LOGICAL = 15, 0x800, 0x200
@@ -67,7 +67,7 @@ class _Stored:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _DataElement:
     """One of the typed arrays of which a variable consists."""
 
     file: IO[bytes]
@@ -81,7 +81,7 @@ class _Part:
         return np.frombuffer(self.file.read(count * self.dtype.itemsize), self.dtype, count)
 
 
-def _parts(file: IO[bytes], order: str) -> Iterator[_Part]:
+def _parts(file: IO[bytes], order: str) -> Iterator[_DataElement]:
     """Flags, dimensions and name, then the values, or for a sparse matrix indices, pointers and values."""
     at = 8
     while True:
@@ -91,7 +91,7 @@ def _parts(file: IO[bytes], order: str) -> Iterator[_Part]:
         if kind >> 16:  # up to four bytes lie within the tag
             kind, size, offset, after = kind & 0xFFFF, kind >> 16, at + 4, at + 8
         dtype = np.dtype(order + _TYPES[kind])
-        yield _Part(file, dtype, offset, size)
+        yield _DataElement(file, dtype, offset, size)
         at = after
 
 

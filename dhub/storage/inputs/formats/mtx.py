@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs import text
@@ -20,7 +21,6 @@ from dhub.storage.inputs.formats import tenx
 from dhub.storage.inputs.sparse import Triplets, sorted_blocks
 from dhub.storage.inputs.stored import format_by_name
 from dhub.storage.locations import redact
-from dhub.storage.source import Rows
 
 _BANNER = re.compile(
     r"%%?matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|unsigned-integer|pattern)"
@@ -139,7 +139,7 @@ def _checked(name: str, header: _Header, lines: list[str], number: int, seen: in
 
 def _parse(header: _Header, lines: list[str], seen: int) -> np.ndarray:
     """SciPy's reader would hold the whole matrix, and takes 3,5 for 3."""
-    parts = ["row", "column"] * (not header.dense) + ["value"] * (header.field != "pattern")
+    parts = (["row", "column"] if not header.dense else []) + (["value"] if header.field != "pattern" else [])
     try:
         with warnings.catch_warnings(action="ignore"):  # of lines that are all blank
             found = np.loadtxt(lines, [(part, _ENTRY[part]) for part in parts], comments="%", ndmin=1)
@@ -151,7 +151,7 @@ def _parse(header: _Header, lines: list[str], seen: int) -> np.ndarray:
     if header.dense:
         entries["row"], entries["column"] = _places(header, np.arange(seen, seen + len(found)))
     for part in parts:
-        entries[part] = found[part] - (part != "value")
+        entries[part] = found[part] - (0 if part == "value" else 1)
     for part, size in zip(("row", "column"), header.shape, strict=True):
         if ((entries[part] < 0) | (entries[part] >= size)).any():
             raise InputError(f"and the {part}s go from 1 to {size:,}")
@@ -165,7 +165,7 @@ def _places(header: _Header, positions: np.ndarray) -> tuple[Any, Any]:
     rows, columns = header.shape
     if not header.mirror:
         return positions % rows, positions // rows
-    tops = np.arange(columns) + (header.mirror < 0)
+    tops = np.arange(columns) + (1 if header.mirror < 0 else 0)
     starts = np.cumsum(rows - tops) - (rows - tops)
     column = np.searchsorted(starts, positions, "right") - 1
     return tops[column] + positions - starts[column], column

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request, choose_key, other_arrays
 from dhub.storage.inputs.formats import npy
 from dhub.storage.inputs.sources import blocks_of
-from dhub.storage.source import Rows
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import EmptyError, decoding
 from dhub.storage.inputs.contents import Contents, Request
-from dhub.storage.inputs.tabular.table import Table, head_of, read_table
+from dhub.storage.inputs.tabular.table import InputTable, head_of, read_table
 from dhub.storage.locations import is_local
 
 #: What the reader holds for each open column: a dictionary, a page and its decoded form, at usual sizes.
@@ -79,7 +79,7 @@ class ParquetFile:
             raise InputError(f"{name} is damaged: it ends in row {done:,} of {self.metadata.num_rows:,}.")
 
 
-def open_table(request: Request) -> Table:
+def open_table(request: Request) -> InputTable:
     file = ParquetFile(request)
     if not file.metadata.num_rows:
         raise EmptyError(f"{request.name} is empty: it has 0 rows.")
@@ -90,7 +90,7 @@ def open_table(request: Request) -> Table:
         return (batch.select(wanted).columns for batch in file.batches(wanted, rows))
 
     index = (file.schema.pandas_metadata or {}).get("index_columns", ())
-    return Table("parquet", names, head_of(file.schema, batches, most), batches, index=index, most_columns=most)
+    return InputTable("parquet", names, head_of(file.schema, batches, most), batches, index=index, most_columns=most)
 
 
 def read(request: Request) -> Contents:

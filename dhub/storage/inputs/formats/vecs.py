@@ -44,4 +44,6 @@ def read(request: Request) -> Contents:
             f"{request.name} has {size - 8:,} bytes of values, and its {first:,} × {features:,} in {dtype.name} "
             f"take {promised:,}. If the type is another, name its --format: {', '.join(_BIG_ANN)}."
         )
-    return Contents(kind, RawSource(request, (first, features), dtype, 8), left_out=["distances"] * with_distances)
+    return Contents(
+        kind, RawSource(request, (first, features), dtype, 8), left_out=["distances"] if with_distances else []
+    )

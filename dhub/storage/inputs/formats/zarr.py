@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs import store
@@ -22,7 +23,7 @@ from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.formats import zarr_chunks
 from dhub.storage.inputs.recoded import as_declared
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 _BATCH_BYTES = 2**23
 _METADATA = {"zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"}

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.cells import is_missing, to_numbers
 from dhub.storage.inputs.checks import check_features
 from dhub.storage.inputs.spellings import body_of, separator_of, sparse_parts
 from dhub.storage.inputs.tabular.kinds import Column, is_list, is_number_type, is_sparse_struct, is_text, plain
-from dhub.storage.source import Rows
 
 #: Names a row of the batch for a message, as in "a.csv, line 3 (row 1),".
 Place: TypeAlias = Callable[[int], str]

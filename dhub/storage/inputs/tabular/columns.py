@@ -22,7 +22,7 @@ _DECODE = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     #: The numeric columns, or the one column of vectors.
     features: list[Column]
     #: The columns of "labels" and "ids".
@@ -34,7 +34,7 @@ class Choice:
         return self.features[0].kind in ("vector", "spelled")
 
 
-def choose(request: Request, columns: list[Column]) -> Choice:
+def choose(request: Request, columns: list[Column]) -> ColumnChoice:
     names = [column.name for column in columns]
     find = _Finder(request.name, names)
     taken = {what: at for what, name in request.wanted.items() if (at := find.maybe(name)) is not None}
@@ -45,7 +45,7 @@ def choose(request: Request, columns: list[Column]) -> Choice:
             raise InputError(f"--keep {names[at]}: that column of {request.name} does not hold single numbers.")
     roles = {what: columns[at] for what, at in taken.items()}
     if (key := request.options.key) is not None and any(_is_vector(c) or c.kind == "unread" for c in free.values()):
-        return Choice([_by_key(request, key, list(free.values()))], roles, [])
+        return ColumnChoice([_by_key(request, key, list(free.values()))], roles, [])
 
     coordinates = bool({"x", "z"} & {name.lower() for name in names})
     unnamed = {at: c for at, c in free.items() if not _names_a_role(c.name, coordinates)}
@@ -60,7 +60,7 @@ def choose(request: Request, columns: list[Column]) -> Choice:
     vector = _choose_vector(request, vectors, len(numbers))
     warnings = _check_rivals(request, [column for column in rivals if column is not vector], vector, len(numbers))
     if vector:
-        return Choice([vector], roles, warnings)
+        return ColumnChoice([vector], roles, warnings)
     if not numbers:
         raise InputError(
             f"{request.name} has 0 features: none of its columns ({listed(names)}) holds numbers and is not "
@@ -74,7 +74,7 @@ def choose(request: Request, columns: list[Column]) -> Choice:
         )
     labelled = "labels" in taken or any(LABEL_NAME.fullmatch(free[at].name) for at in {*free} - {*unnamed} - kept)
     warnings += check_suspects(request, numbers, {names[at] for at in kept}, labelled)
-    return Choice(numbers, roles, warnings)
+    return ColumnChoice(numbers, roles, warnings)
 
 
 def _is_vector(column: Column) -> bool:
@@ -140,7 +140,9 @@ def _check_rivals(request: Request, rivals: list[Column], vector: Column | None,
             )
         better_named = vector and VECTOR_NAME.fullmatch(column.name) and not VECTOR_NAME.fullmatch(vector.name)
         if column.kind == "unread" and column.width >= width and (vector is None or width < 2 * _MANY or better_named):
-            rest = f"column {vector.name}" if vector else f"the {numbers:,} numeric column{'s' * (numbers != 1)}"
+            rest = (
+                f"column {vector.name}" if vector else f"the {numbers:,} numeric column{('s' if numbers != 1 else '')}"
+            )
             raise InputError(
                 f"{_unread(request, column)} If they are in it, save each cell as one flat list of numbers"
                 + (f": {_DECODE}." if column.is_encoded else ".")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -171,7 +171,7 @@ def _contents(name: str, head: pa.Array) -> tuple[Kind, int, str]:
     return ("unread", width, holds + shown) if width > 1 else ("other", 0, "")
 
 
-def _count(value: Any) -> int:
+def _count(value: object) -> int:
     """How many numbers a value of any make might hold."""
     if isinstance(value, str):
         return numbers_in(value) or int("." in value and is_number(value))

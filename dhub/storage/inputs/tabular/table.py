@@ -12,22 +12,23 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
+from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.bands import rejoined
 from dhub.storage.inputs.checks import EmptyError, check_features
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.tabular.blocks import Place, VectorReader, descend, number_block
-from dhub.storage.inputs.tabular.columns import Choice, choose
+from dhub.storage.inputs.tabular.columns import ColumnChoice, choose
 from dhub.storage.inputs.tabular.kinds import FEW_ROWS, SAMPLE_ROWS, Column, columns_in, is_number_type
 from dhub.storage.inputs.tabular.side import SideColumn
-from dhub.storage.source import Rows, Source
+from dhub.storage.source import Source
 
 #: All rows of the columns at the given positions, in batches of about the given height.
 Batches: TypeAlias = Callable[[list[int], int], Iterator[Sequence[pa.Array]]]
 
 
 @dataclass
-class Table:
+class InputTable:
     format: str
     names: list[str]
     #: The first rows of each column in turn.
@@ -76,7 +77,7 @@ def sliced(batches: Iterable[list[pa.Array]], rows: int) -> Iterator[list[pa.Arr
             yield [array.slice(start, rows) for array in arrays]
 
 
-def columns_of(table: Table, request: Request) -> list[Column]:
+def columns_of(table: InputTable, request: Request) -> list[Column]:
     check_features(request.name, len(table.names) - 2, sparse=False)
     columns: list[Column] = []
     for at, (name, head) in enumerate(zip(table.names, table.head, strict=True)):
@@ -92,7 +93,7 @@ def columns_of(table: Table, request: Request) -> list[Column]:
     return columns
 
 
-def read_table(table: Table, request: Request) -> Contents:
+def read_table(table: InputTable, request: Request) -> Contents:
     columns, folders = columns_of(table, request), _partitions(request, table.names)
     asked = {*request.wanted.values(), *request.options.drop}
     columns += [Column(name, "other", -1) for name in folders if name in asked]
@@ -100,7 +101,7 @@ def read_table(table: Table, request: Request) -> Contents:
     if table.find_decimal and not choice.is_vector:
         table.decimal = table.find_decimal([column.source for column in choice.features])
     table.warnings += choice.warnings
-    reading, used = _Reading(table, request, choice, folders), set(map(id, choice.features))
+    reading, used = _TableReading(table, request, choice, folders), set(map(id, choice.features))
     key = choice.features[0].name if choice.is_vector else None
     return Contents(
         table.format,
@@ -115,9 +116,9 @@ def read_table(table: Table, request: Request) -> Contents:
     )
 
 
-def read_column(table: Table, request: Request, column: Column, what: str) -> Any:
+def read_column(table: InputTable, request: Request, column: Column, what: str) -> Any:
     """One column alone, as labels, ids or weights."""
-    reading = _Reading(table, request, Choice([], {what: column}, []), {})
+    reading = _TableReading(table, request, ColumnChoice([], {what: column}, []), {})
     reading.read_sides()
     return reading.vectors[what][0]
 
@@ -129,10 +130,10 @@ def _partitions(request: Request, names: list[str]) -> dict[str, str]:
     return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in found.items()}
 
 
-class _Reading:
+class _TableReading:
     """A pass over a table, which yields the matrix and collects the labels and ids beside it."""
 
-    def __init__(self, table: Table, request: Request, choice: Choice, folders: dict[str, str]) -> None:
+    def __init__(self, table: InputTable, request: Request, choice: ColumnChoice, folders: dict[str, str]) -> None:
         self._table, self._request, self._choice, self._folders = table, request, choice, folders
         self.vectors: dict[str, list[Any]] = {what: [] for what in choice.taken}
 
@@ -160,15 +161,15 @@ class _Reading:
 
     def _by_bands(self, width: int) -> Iterator[np.ndarray]:
         """Too many columns to hold open at once: bands of them go through a temporary file."""
-        features, strips = self._choice.features, []
+        features, slices = self._choice.features, []
         with tempfile.TemporaryFile(prefix="dhub-band-") as file:
             for left in range(0, len(features), width):
                 height = 0
                 for block in self._number_blocks(features[left : left + width], with_sides=not left):
                     file.write(np.ascontiguousarray(block).data)
                     height += len(block)
-                strips.append((block.shape[1], block.dtype))
-            yield from rejoined(file, strips, height, self._request.block_bytes)
+                slices.append((block.shape[1], block.dtype))
+            yield from rejoined(file, slices, height, self._request.block_bytes)
 
     def _batches(self, features: list[Column], with_sides: bool = True) -> Iterator[tuple[list[pa.Array], Place]]:
         table, request, done = self._table, self._request, 0

@@ -23,7 +23,7 @@ def to_arrow(values: Any) -> pa.Array:
         return pa.array([text and text.encode(errors="backslashreplace") for text in texts], pa.string())
 
 
-def _builtin(value: Any) -> Any:
+def _builtin(value: object) -> Any:
     """Lists in place of tensors, of sparse rows and of Spark's vectors."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None

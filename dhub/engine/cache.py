@@ -14,17 +14,17 @@ _IDLE_SECONDS = 30
 
 
 @dataclass
-class _Entry:
+class _CacheEntry:
     size: float
     loading: threading.Lock = field(default_factory=threading.Lock)
     value: Any = None
 
 
-class Shelf:
+class PanelCache:
     """Keeps what was used last, up to `capacity` bytes. Threads that want the same thing load it once."""
 
     def __init__(self, capacity: float) -> None:
-        self._free, self._entries, self._lock = capacity, OrderedDict[Hashable, _Entry](), threading.Lock()
+        self._free, self._entries, self._lock = capacity, OrderedDict[Hashable, _CacheEntry](), threading.Lock()
         self.users = 0
         self.expiry: threading.Timer | None = None
 
@@ -34,7 +34,7 @@ class Shelf:
                 self._free -= size
                 while self._free < 0 and self._entries:
                     self._free += self._entries.popitem(last=False)[1].size
-                entry = self._entries[key] = _Entry(size)
+                entry = self._entries[key] = _CacheEntry(size)
             self._entries.move_to_end(key)
         with entry.loading:
             if entry.value is None:
@@ -42,29 +42,29 @@ class Shelf:
             return entry.value
 
 
-_shelves, _guard = dict[str, Shelf](), threading.Lock()
+_caches, _guard = dict[str, PanelCache](), threading.Lock()
 
 
 @contextlib.contextmanager
-def shelf_of(token: str, capacity: float) -> Iterator[Shelf]:
-    """This process's shelf for one pass."""
+def cache_of(token: str, capacity: float) -> Iterator[PanelCache]:
+    """This process's cache for one pass."""
     with _guard:
-        shelf = _shelves.setdefault(token, Shelf(capacity))
-        shelf.users += 1
-        if shelf.expiry:
-            shelf.expiry.cancel()
+        cache = _caches.setdefault(token, PanelCache(capacity))
+        cache.users += 1
+        if cache.expiry:
+            cache.expiry.cancel()
     try:
-        yield shelf
+        yield cache
     finally:
         with _guard:
-            shelf.users -= 1
-            if not shelf.users and token in _shelves:
-                shelf.expiry = threading.Timer(_IDLE_SECONDS, drop_shelf, [token])
-                shelf.expiry.daemon = True
-                shelf.expiry.start()
+            cache.users -= 1
+            if not cache.users and token in _caches:
+                cache.expiry = threading.Timer(_IDLE_SECONDS, drop_cache, [token])
+                cache.expiry.daemon = True
+                cache.expiry.start()
 
 
-def drop_shelf(token: str) -> None:
+def drop_cache(token: str) -> None:
     with _guard:
-        if (shelf := _shelves.pop(token, None)) and shelf.expiry:
-            shelf.expiry.cancel()
+        if (cache := _caches.pop(token, None)) and cache.expiry:
+            cache.expiry.cancel()

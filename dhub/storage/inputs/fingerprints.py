@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-from typing import Any
 
 from dhub.storage import files
 from dhub.storage.inputs.memory import is_a, origin_of, stored_array
@@ -15,13 +14,13 @@ from dhub.storage.locations import absolute, is_local, redact
 _VERSION_FIELDS = ("mtime", "LastModified", "last_modified", "updated", "created", "ETag", "etag")
 
 
-def stamp(data: Any) -> str | None:
+def file_fingerprint(data: object) -> str | None:
     """A digest of paths, sizes, modification times and ETags, or None where they cannot vouch for the content.
 
     A string that names no file, such as a column name, stands for itself.
     """
     if (origin := origin_of(data)) is not None:
-        whole = origin.stamp_at_load or stamp(origin.url)
+        whole = origin.fingerprint_at_load or file_fingerprint(origin.url)
         return whole and _digest([whole, origin.options, origin.rows])
     data = stored_array(data)
     if is_a(data, "zarr", "Array"):
@@ -29,7 +28,7 @@ def stamp(data: Any) -> str | None:
 
         url = url_of(data)
         # A remote array may have been opened with credentials that its URL lacks.
-        return stamp(url) if url and is_local(url) else None
+        return file_fingerprint(url) if url and is_local(url) else None
     if not isinstance(data, str | os.PathLike):
         return None
     urls = files.expand(absolute(data))

@@ -81,9 +81,9 @@ def _read_arrays(file: IO[bytes], prefix: str, endings: tuple[str, ...], rows: r
 
 
 @dataclass(frozen=True)
-class Blobs:
+class Checkpoints:
     url: str
-    #: Whether a blob must outlive the machine that writes it.
+    #: Whether a checkpoint must outlive the machine that writes it.
     durable: bool = False
 
     def create(self) -> None:
@@ -108,7 +108,7 @@ class Blobs:
         fs.invalidate_cache()
         try:
             with fs.open(path, "rb") as file:
-                # On an object store each seek is a request, which costs more than a small blob does.
+                # On an object store each seek is a request, which costs more than a small checkpoint does.
                 whole = not is_local(self.url) and file.size <= _SMALL_BYTES
                 return _read_arrays(io.BytesIO(file.read()) if whole else file, prefix, endings, rows)
         except (OSError, *_DAMAGE) as error:
@@ -129,24 +129,26 @@ class Blobs:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Per-row arrays, kept as one blob per `step` rows."""
+class CheckpointTable:
+    """Per-row arrays, kept as one checkpoint per `step` rows."""
 
-    blobs: Blobs
+    checkpoints: Checkpoints
     names: Sequence[str]
     rows: int
     step: int
 
-    def lines(self, rows: range, prefix: str = "", endings: tuple[str, ...] = ("",)) -> Arrays:
-        """Some rows of the fields that `Blobs.load` would give."""
+    def read_rows(self, rows: range, prefix: str = "", endings: tuple[str, ...] = ("",)) -> Arrays:
+        """Some rows of the fields that `Checkpoints.load` would give."""
         parts = [
-            self.blobs.load(self.names[top // self.step], prefix, endings, range(rows.start - top, rows.stop - top))
+            self.checkpoints.load(
+                self.names[top // self.step], prefix, endings, range(rows.start - top, rows.stop - top)
+            )
             for top in range(rows.start - rows.start % self.step, rows.stop, self.step)
         ]
         return {name: stack([part.pop(name) for part in parts]) for name in list(parts[0])}
 
     def read(self, field: str, start: int = 0, stop: int | None = None) -> np.ndarray:
-        return self.lines(range(start, self.rows if stop is None else stop), field, (field,))[""]
+        return self.read_rows(range(start, self.rows if stop is None else stop), field, (field,))[""]
 
 
 class Field(Source):
@@ -154,7 +156,7 @@ class Field(Source):
 
     read_overhead = 3 * PIECE_BYTES
 
-    def __init__(self, table: Table, field: str, width: int = 1, dtype: DTypeLike = np.float64) -> None:
+    def __init__(self, table: CheckpointTable, field: str, width: int = 1, dtype: DTypeLike = np.float64) -> None:
         self._table, self._field = table, field
         self.name, self.shape, self.dtype = field, (table.rows, width), np.dtype(dtype)
 

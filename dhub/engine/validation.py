@@ -17,10 +17,10 @@ from dhub.engine.grid import Blocks, cut
 from dhub.engine.runners.tasks import Task
 from dhub.engine.session import Session
 from dhub.errors import InputError
-from dhub.folds.strips import check_stop
-from dhub.metrics.caveats import CAVEATS, Cell, fill_value_warning
+from dhub.folds.slices import check_stop
+from dhub.metrics.caveats import CAVEATS, MatrixEntry, fill_value_warning
 from dhub.metrics.points import Groups, fingerprint
-from dhub.storage.blobs import Field
+from dhub.storage.checkpoints import Field
 from dhub.storage.inputs import ArraySource, Dataset
 from dhub.storage.source import SPAN_BYTES, RowSizes, Source
 from dhub.storage.subset import take
@@ -37,7 +37,7 @@ _ROOM_PER_HASH = 32 * 16
 
 @dataclass(frozen=True)
 class Data:
-    """A surveyed input."""
+    """A validated input."""
 
     role: str
     source: Source
@@ -75,14 +75,14 @@ def _sample_step(source: Source) -> int:
 
 
 def sample_of(source: Source) -> np.ndarray:
-    """The sample that a survey would take, without one."""
+    """The sample that validation would take, without one."""
     if not (step := _sample_step(source)):
         return np.empty((0, source.shape[1]))
     rows = take(source, np.arange(0, source.shape[0], step))
     return (rows if source.nnz is None else rows.toarray()).astype(np.float64)
 
 
-def _survey_block(
+def _validate_block(
     source: Source, block: range, sample_step: int, keep_hashes: bool, spare_bytes: int
 ) -> dict[str, Any]:
     found: dict[str, Any] = {
@@ -109,9 +109,10 @@ def _survey_block(
         places = np.arange(start, stop, dtype=np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15)
         mixed = (hashes ^ places) * np.uint64(0xBF58476D1CE4E5B9)
         found["digest"] += (mixed ^ (mixed >> np.uint64(32))).sum(axis=0)
-        found["largest"].append(Cell.largest(rows, sizes, start))
+        found["largest"].append(MatrixEntry.largest(rows, sizes, start))
         found["caveats"].update({caveat.name: caveat.count(rows) for caveat in CAVEATS})
-        found["hashes"] += [hashes] * keep_hashes
+        if keep_hashes:
+            found["hashes"].append(hashes)
         if sample_step:
             picked = rows[-start % sample_step :: sample_step]
             found["sample"].append((picked if source.nnz is None else picked.toarray()).astype(np.float64))
@@ -143,7 +144,7 @@ def _with_row_sizes(source: Source, found: Sequence[dict[str, Any]]) -> Source:
     return source
 
 
-def survey(
+def validate(
     session: Session,
     role: str,
     dataset: Dataset,
@@ -165,7 +166,7 @@ def survey(
     spare = resources.task_bytes - source.read_overhead - 4 * SPAN_BYTES
     holds_hashes = hashes_rows and n * _ROOM_PER_HASH <= resources.driver_bytes
     step, hashing = _sample_step(source), find_copies or holds_hashes
-    work = partial(_survey_block, source, sample_step=step, keep_hashes=hashing, spare_bytes=spare)
+    work = partial(_validate_block, source, sample_step=step, keep_hashes=hashing, spare_bytes=spare)
     results: dict[int, dict[str, Any]] = {}
 
     def receive(start: int, found: dict[str, Any]) -> None:
@@ -212,7 +213,7 @@ def _hashes(source: Source, rows: range) -> Arrays:
 
 
 def row_hashes(session: Session, data: Data) -> Source:
-    """Where the survey could not hold them, the input is read again."""
+    """Where validation could not hold them, the input is read again."""
     if data.hashes is not None:
         return ArraySource(data.hashes)
     work, reading = partial(_hashes, data.source), data.source.read_overhead + 4 * SPAN_BYTES

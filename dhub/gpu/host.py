@@ -1,4 +1,4 @@
-"""The host's half of a side: the CPU decides the pairs that the card has shortlisted, as it always does."""
+"""The host's half of a side: the CPU decides the pairs that the GPU has shortlisted, as it always does."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from dhub.errors import DeviceError
 from dhub.folds.lists import Lists
 from dhub.folds.panel import Panel
-from dhub.folds.strips import strips
+from dhub.folds.slices import slices
 from dhub.kernels import shortlist
 from dhub.metrics.frame import Frame
 from dhub.metrics.metric import Metric
@@ -18,18 +18,18 @@ from dhub.rescalings.base import Rescaling, statistics_struct
 
 #: The most pairs of a shortlist, per wanted neighbour.
 MOST_SHORTLISTED = 2
-#: Rows go to the card through page-locked memory in pieces of this size.
+#: Rows go to the GPU through page-locked memory in pieces of this size.
 PIECE_BYTES = 2**22
 _PAIRS_AT_ONCE = 4096
 
 
 def host_bytes(k: int) -> tuple[int, int]:
-    """What a meeting on the card takes of the host's memory: per row of either panel, and beside."""
+    """What a meeting on the GPU takes of the host's memory: per row of either panel, and beside."""
     return MOST_SHORTLISTED * (k + 1) * 48 + 128, 4 * PIECE_BYTES
 
 
 class Shortlist(NamedTuple):
-    """Pairs of two panels' points, those of one row together, with the card's bounds on their values."""
+    """Pairs of two panels' points, those of one row together, with the GPU's bounds on their values."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -37,7 +37,7 @@ class Shortlist(NamedTuple):
     high: np.ndarray
 
 
-class Side:
+class HostLists:
     def __init__(
         self, metric: Metric, frame: Frame, panel: Panel, lists: Lists | None, rescaling: Rescaling | None
     ) -> None:
@@ -48,7 +48,7 @@ class Side:
         self._starts, members = panel.groups.starts, panel.groups.members
         self._members, self._numbers = members + panel.offset, panel.numbers[members].astype(np.int64)
 
-    def limits(self, points: np.ndarray) -> np.ndarray:
+    def thresholds(self, points: np.ndarray) -> np.ndarray:
         """The worst value in the lists of each point's copies."""
         if not self.lists:
             return np.zeros(len(points))
@@ -56,12 +56,12 @@ class Side:
         worst = self.lists.arrays["values"][self._members[starts[0] : starts[-1]], -1]
         return np.maximum.reduceat(worst, starts[:-1] - starts[0])[points - first]
 
-    def decide(self, found: Shortlist, others: Side) -> None:
+    def decide(self, found: Shortlist, others: HostLists) -> None:
         if not self.lists:
             return
         pairing, lists = Pairing([self._metric], self.points, others.points, self._frame), self.lists.struct()
         groups = self._starts, self._members, others._starts, others._numbers
-        for start, stop in strips(len(found.rows), _PAIRS_AT_ONCE):
+        for start, stop in slices(len(found.rows), _PAIRS_AT_ONCE):
             rows, columns, low, high = (field[start:stop] for field in found)
             distances, values = pairing.distances(rows, columns), np.empty(len(rows))
             shortlist.rescale_pairs(self._struct.array, others._struct.array, rows, columns, distances, values)

@@ -1,4 +1,4 @@
-"""Rows stay on the card while the host holds their panel and there is room, so that they are copied once."""
+"""Rows stay on the GPU while the host holds their panel and there is room, so that they are copied once."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from typing import Any
 
 
 @dataclass
-class _Entry:
+class _DeviceEntry:
     size: int
     users: int = 0
     value: Any = None
     loading: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Shelf:
+class DeviceCache:
     def __init__(self) -> None:
         #: The least recently used first.
-        self._entries: dict[Hashable, _Entry] = {}
+        self._entries: dict[Hashable, _DeviceEntry] = {}
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
@@ -30,7 +30,7 @@ class Shelf:
         key = id(owner), what
         with self._lock:
             if (entry := self._entries.pop(key, None)) is None:
-                entry = _Entry(size)
+                entry = _DeviceEntry(size)
                 # Without the lock, since this can happen in any thread at any time.
                 weakref.finalize(owner, self._entries.pop, key, None)
             self._entries[key] = entry

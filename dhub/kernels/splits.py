@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels.compiler import helper
-from dhub.kernels.memory import floats, ints
+from dhub.kernels.memory import Pointer, floats, ints
 
 
 @helper
-def _count_under(keys: Any, count: int, cut: Any) -> Any:
+def _count_under(keys: Pointer, count: int, cut: Any) -> Any:
     under = np.int32(0)
     for at in range(count):
         under = np.int32(under + (keys[at] <= cut))
@@ -42,10 +42,10 @@ def cut_for(address: int, count: int, least: int, most: int) -> Any:
 
 
 @helper
-def keep_under(keys: Any, others: Any, count: int, limit: Any) -> int:
+def keep_under(keys: Pointer, others: Pointer, count: int, threshold: Any) -> int:
     kept = 0
     for at in range(count):
         key = keys[at]
         keys[kept], others[kept] = key, others[at]
-        kept += key <= limit
+        kept += key <= threshold
     return kept

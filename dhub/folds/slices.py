@@ -28,7 +28,7 @@ def check_stop() -> None:
         raise Stopped
 
 
-def strips(count: int, step: int = TILE_COLS) -> Iterator[tuple[int, int]]:
+def slices(count: int, step: int = TILE_COLS) -> Iterator[tuple[int, int]]:
     """Ranges that cover `count` in multiples of `step`, each sized by how long the last one took."""
     start, size = 0, step
     while start < count:
