@@ -1,9 +1,9 @@
-"""Searches and `dhub audit --remedies` on Gaussian rows, beside an earlier checkout's.
+"""Searches, audits and whole commands, beside an earlier checkout's.
 
     python -m benchmarks.earlier CHECKOUT [WORD ...]
 
-The targets are set against version 1.0.0, which `git worktree add CHECKOUT 325e063` gives.
-Both must also give the same lists and distances, bit for bit.
+`git worktree add CHECKOUT COMMIT` gives the last release. None may take more than 1.05 of its time, and both must
+give the same numbers, bit for bit. The two take turns, and each one's best time counts.
 """
 
 from __future__ import annotations
@@ -11,35 +11,49 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from benchmarks import data, timing
 from benchmarks.timing import against, chosen, row
 
-#: Input, the call on it, and the most that it may take of the earlier time. Timings differ by 5% from run to run.
+#: Input, and the call on it.
 WORK = [
-    ("Gaussian 60,000×128", "knn(x)", 1.05),
-    ("Gaussian 20,000×768", "knn(x, metric='cosine')", 1.05),
-    ("Gaussian 20,000×256", "knn(x, 100)", 1.05),
-    ("Gaussian 10,000×256", "knn(x, p=1)", 1.05),
-    ("Gaussian 20,000×256", "audit(x, remedies=True)", 0.5),
+    ("Gaussian 60,000×128", "knn(x)"),
+    ("Gaussian 20,000×768", "knn(x, metric='cosine')"),
+    ("Gaussian 20,000×256", "knn(x, 100)"),
+    ("Gaussian 10,000×256", "knn(x, p=1)"),
+    *(("Gaussian 20,000×128", f"knn(x, reduction='{name}')") for name in ("ls", "csls", "dsl", "snn", "sinkhorn")),
+    *(("Gaussian 10,000×128", f"knn(x, reduction='{name}')") for name in ("mp", "mp_gauss")),
+    ("Gaussian 200,000×3", "knn(x)"),
+    ("Gaussian 200,000×3", "knn(x, reduction='nicdm')"),
+    ("Gaussian 8,000×128", "audit(x, remedies=True)"),
+    ("Gaussian 10,000×128", "distortion(x, x, embedding_metric='manhattan')"),
+    ("Gaussian 2,000×64", "dhub audit"),
 ]
-#: A call on the first rows compiles or loads the kernels.
+_TARGET, _TURNS = 1.05, 3
+#: The first call compiles or loads the kernels.
 _TIMED = """
 import hashlib, sys, time, dhub
 call, times = eval("lambda x: dhub." + sys.argv[2]), []
-call(dhub.load(sys.argv[1])[: 2000 if "audit" in sys.argv[2] else 8000].compute())
-while len(times) < 3 and sum(times) < 3:
+while len(times) < 2 or (len(times) < 5 and sum(times) < 4):
     began = time.perf_counter()
     result = call(sys.argv[1])
     times.append(time.perf_counter() - began)
 graph = getattr(result, "graph", result)
-print(min(times), hashlib.sha256(graph.indices.compute().tobytes() + graph.distances.compute().tobytes()).hexdigest())
+arrays = (graph.indices, graph.distances) if hasattr(graph, "indices") else (graph.point_sigma,)
+print(min(times), hashlib.sha256(b"".join(each.compute().tobytes() for each in arrays)).hexdigest())
 """
 
 
 def timed(checkout: Path, store: str, call: str) -> tuple[float, bytes]:
     where = {"cwd": checkout, "env": os.environ | {"PYTHONPATH": str(checkout.resolve())}}
+    if call.startswith("dhub "):
+        began = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-m", *call.split(), store, "--json"], capture_output=True, check=True, **where
+        )
+        return time.perf_counter() - began, done.stdout
     seconds, digest = subprocess.check_output([sys.executable, "-c", _TIMED, store, call], **where).split()
     return float(seconds), digest
 
@@ -49,10 +63,11 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     checkouts = Path(__file__).parents[1], Path(sys.argv.pop(1))
     print(timing.machine())
-    timing.header("work", "now, s", "earlier, s", "ratio", "target", "same lists")
-    for spec, call, target in WORK:
+    timing.header("work", "now, s", "earlier, s", "ratio", "target", "same numbers")
+    for spec, call in WORK:
         if chosen(label := f"`{call}` on {spec}"):
             with data.stored(data.named(spec)) as store:
-                (now, ours), (earlier, theirs) = (timed(each, store, call) for each in checkouts)
+                turns = [[timed(each, store, call) for each in checkouts] for _ in range(_TURNS)]
+            (now, ours), (earlier, theirs) = map(min, zip(*turns, strict=True))
             same = "yes" if ours == theirs else "NO"
-            row([label, now, earlier, now / earlier, against(now / earlier, target, at_most=True), same])
+            row([label, now, earlier, now / earlier, against(now / earlier, _TARGET, at_most=True), same])

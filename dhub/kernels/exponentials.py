@@ -33,7 +33,7 @@ _UNDER_TWO = 2 - 2.0**-23
 
 def _digits(exponent: Vec, base: Vec) -> Iterator[Vec]:
     """Of 2 ** (exponent − base). They are void from DIGIT_BITS on."""
-    whole = exponent.math("absolute_error")
+    whole = exponent.math("floor")
     fraction = (exponent - whole).convert("fptrunc", F32)
     *lower, top = _POWER.coef.astype(float).tolist()
     mantissa = fraction.like(top)

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -92,8 +92,9 @@ class Points:
     def __init__(self, rows: Rows, *, cosine: bool = False, centred: bool = False, lean: bool = False) -> None:
         self.count: int = rows.shape[0]
         self.sparse = not isinstance(rows, np.ndarray)
-        # Which of the two kinds it is follows from `sparse`, which a type checker cannot see.
-        self.rows: Any = _within_range(rows) if cosine and rows.dtype == np.float64 else rows
+        rows = _within_range(rows) if cosine and rows.dtype == np.float64 else rows
+        # Whether they are dense follows from `sparse`, which a type checker cannot see.
+        self.rows = cast(Any, rows)
         self.cosine, self.centred, self.lean = cosine, centred, lean
         self.lock = threading.Lock()
         self._in_use: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictionary()

@@ -38,7 +38,7 @@ CALLS = {
         "X queries labels query_labels ids groups query_groups",
         {"k": 4, "p": np.inf, "ties": "random", "seed": 3},
     ),
-    "compare": ("X labels", {"ps": [1, 3], "reductions": [], "exact_test": True}),
+    "compare": ("X labels", {"ps": [1.0, 3.0], "reductions": [], "exact_test": True}),
     "diff": ("before after", {"significance": 1}),
     "distortion": ("X Y weights ids groups", {"measures": ["sigma", "local"], "embedding_metric": "manhattan"}),
     "evaluate": ("X queries qrels ids query_ids reference", {"metric": "cosine", "reduction": "nnn", "k": 3}),

@@ -48,7 +48,7 @@ def test_its_lists_are_those_of_brute_force(name, ordered):
     distances, own = reference.distances(x, **how), np.diag(np.full(n, np.inf))
     scale = np.sort(distances + own, axis=1)[:, 9]
     values = rescaling.value(distances, [scale[:, None]], [scale], 1) + own
-    np.testing.assert_array_equal(graph.indices, np.argsort(values, axis=1)[:, :5])
+    np.testing.assert_array_equal(graph.indices, np.lexsort((distances, values))[:, :5])
 
 
 def test_without_a_rule_it_stays_off_the_gpu():

@@ -106,5 +106,8 @@ def test_each_pass_has_its_own_name_on_the_dashboard():
     with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
         dhub.audit(x, reduction="ls", embedding=x[:, :2], client=client)
         names = set(cluster.scheduler.task_prefixes)
-    passes = {"Checking X", "Neighbours (euclidean)", "Neighbours (euclidean) #2", "Neighbours (ls)", "Distance ratios"}
-    assert passes | {"Scan: occurrences"} <= names
+    passes = {"Checking X", "Neighbours (euclidean)", "Neighbours in embedding (euclidean)", "Neighbours (ls)"}
+    assert (
+        passes | {"Distance ratios", "Distances to neighbours", "Distances to neighbours #2", "Scan: occurrences"}
+        <= names
+    )
