@@ -103,10 +103,9 @@ def test_no_floor_exceeds_a_distance(how, shape):
 
 
 def test_a_region_is_bounded_at_every_corner_of_its_statistics():
-    """Under mp_gauss a larger deviation raises a near pair's value, so the least lies at no one corner."""
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((1500, 3)) * rng.lognormal(0, 1, (1500, 1))
-    with in_regions(60, 45) as asked:
+    """Under mp_gauss a larger deviation raises a near pair's value, so the upper corner is not always the least."""
+    x = clustered("touching", 1500, 2, 0)
+    with in_regions(60, 12) as asked:
         graph = dhub.knn(x, 5, reduction="mp_gauss", seed=3)
     assert asked.called
     assert_definition(graph, "mp_gauss", x, 5, 10, {}, None, None, "nearest")

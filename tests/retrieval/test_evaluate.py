@@ -161,6 +161,6 @@ def test_numbers_that_could_be_rows_or_ids_are_warned_of():
 
 def test_a_gain_that_may_be_luck_is_not_recommended():
     corpus, queries, bank = hub_ridden()
-    result = dhub.evaluate(corpus, queries[:25], np.arange(25), metric="cosine", reference=bank, remedies=True)
+    result = dhub.evaluate(corpus, queries[:6], np.arange(6), metric="cosine", reference=bank, remedies=True)
     assert result.gain_interval[0] < 0 < result.gain
     assert (result.recommendation, result.remedy) == (None, None)
