@@ -2,8 +2,12 @@
 
 import inspect
 import json
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -17,6 +21,7 @@ from sklearn.datasets import load_digits
 import dhub
 from dhub.cli.commands import dhub as cli
 from dhub.declaration.descriptions import RUN_OPTIONS
+from dhub.results.call import READ_OPTIONS
 from tests.retrieval.tasks import hub_ridden
 
 ROOT = Path(__file__).parents[1]
@@ -73,6 +78,21 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         exec(compile(code, str(page), "exec"), namespace)
 
 
+def test_the_extensions_in_the_architecture_work_in_a_copy_of_the_package(tmp_path):
+    page = ROOT / "docs" / "architecture.md"
+    shutil.copytree(ROOT / "dhub", tmp_path / "dhub")
+    added = [match for match in FENCE.finditer(page.read_text("utf-8")) if match[1].startswith("python dhub/")]
+    for match in added:
+        (path := tmp_path / match[1].split()[1]).parent.mkdir(exist_ok=True)
+        with path.open("a", encoding="utf-8") as file:
+            file.write(match[2])
+    examples = blocks(page, "python extended")
+    assert (len(added), len(examples)) == (7, 3)
+    where = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    done = subprocess.run([sys.executable, "-c", "".join(examples)], capture_output=True, text=True, **where)
+    assert done.returncode == 0, done.stderr
+
+
 @pages_with(commands)
 def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -97,7 +117,8 @@ def test_the_reference_names_every_public_name_argument_and_flag():
         elif inspect.isclass(value) and not issubclass(value, Exception):
             wanted |= {name for name in (*dir(value), *value.__dataclass_fields__) if not name.startswith("_")}
     for command in COMMANDS.values():
-        wanted |= {each.opts[0] for each in command.params if isinstance(each, click.Option)}
+        flags = (each for each in command.params if isinstance(each, click.Option))
+        wanted |= {each.opts[0] for each in flags if each.name not in named | set(READ_OPTIONS)}
     assert wanted - named == set()
 
 
