@@ -24,7 +24,13 @@ _ADVICE = ("command", "evidence")
 def test_the_released_program():
     if not (folder := os.environ.get("DHUB_TEST_RELEASED")):
         pytest.skip("DHUB_TEST_RELEASED does not name the folder of the released program")
-    ran = subprocess.run([sys.executable, Path(folder, "program.py"), "check", folder], capture_output=True, text=True)
+    # Each line of these files is a narrow pattern for one break that the changelog explains.
+    breaks = [
+        line for path in Path(__file__).parent.glob("breaks/*.txt") for line in path.read_text().splitlines() if line
+    ]
+    ran = subprocess.run(
+        [sys.executable, Path(folder, "program.py"), "check", folder, *breaks], capture_output=True, text=True
+    )
     assert ran.returncode == 0, ran.stderr
 
 
