@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dhub.analyses.distortion.analysis import distortion
     from dhub.analyses.distortion.result import Distortion, DistortionTable
     from dhub.analyses.evaluate.analysis import evaluate
+    from dhub.analyses.evaluate.difference import EvaluationDiff
     from dhub.analyses.evaluate.result import Evaluation
     from dhub.analyses.fit_remedy.analysis import fit_remedy
     from dhub.analyses.fit_remedy.result import Remedy
@@ -46,6 +47,7 @@ __all__ = [
     "Distortion",
     "DistortionTable",
     "Evaluation",
+    "EvaluationDiff",
     "Hubness",
     "HubnessEstimate",
     "NeighborGraph",
@@ -71,6 +73,7 @@ __all__ = [
 ]
 
 _OUTSIDE_ANALYSES = {
+    "EvaluationDiff": "analyses.evaluate.difference",
     "load": "storage.inputs",
     "open_result": "saved",
     "pairwise_distances": "pairwise",

@@ -52,3 +52,22 @@ def held_out_gain(scores: np.ndarray, seed: int) -> Gain:
     # The margin lets luck win a tie, which few distinct scores make likely.
     reach = float(max(by_luck * (1 + 1e-6), stdtrit(count - 1, tail)) * (error + floor if mean else error))
     return Gain(float(mean), (max(float(mean) - reach, -1.0), min(float(mean) + reach, 1.0)), picks.tolist())
+
+
+def once_each(scores: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    """The mean row of each group of queries that have the same number in `repeats`."""
+    groups = np.unique(repeats, return_inverse=True)[1]
+    return np.column_stack([np.bincount(groups, column) for column in scores.T]) / np.bincount(groups)[:, None]
+
+
+def paired_interval(differences: np.ndarray, repeats: np.ndarray) -> tuple[float, float]:
+    """Student's interval for the mean of differences between −1 and 1. The repeats of a query are one observation."""
+    from scipy.special import stdtrit
+
+    mean = float(differences.mean())
+    residuals = np.bincount(np.unique(repeats, return_inverse=True)[1], differences - mean)
+    if (count := len(residuals)) < 2:
+        return -1.0, 1.0
+    error = np.sqrt(np.square(residuals).sum() * count / (count - 1)) / len(differences)
+    reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * error)
+    return max(mean - reach, -1.0), min(mean + reach, 1.0)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from dhub.errors import InputError, OutputError
-from dhub.extras import require
 from dhub.storage import files
 from dhub.storage.chunks import ChunkWriter
 from dhub.storage.inputs.destination import writing
@@ -39,8 +38,6 @@ def _is_zarr_array(url: str) -> bool:
 
 def check(path: str | os.PathLike[str], overwrite: bool) -> None:
     """Refuse what can be known before the vectors are."""
-    if _ending(path) == ".parquet":
-        require("pyarrow.parquet", "parquet", "A Parquet file")
     if _ending(path) != ".zarr" or not files.exists(absolute(path)):
         check_place(path, overwrite)
     elif not _is_zarr_array(absolute(path)):

@@ -67,6 +67,7 @@ def evaluate(
 
     Returns
     -------
+    Evaluation
 
     Examples
     --------

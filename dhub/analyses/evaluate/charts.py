@@ -47,3 +47,14 @@ def gains(rows: Sequence[Mapping[str, Any]], gain: float, interval: Sequence[flo
         "The blue bars show each remedy at its best setting on all queries, which flatters it."
     )
     return Chart("Gain over plain search", reading, draw)
+
+
+def changes(differences: Mapping[str, float], intervals: Mapping[str, Sequence[float]]) -> Chart:
+    def draw(axes: Axes) -> None:
+        ends = [[100 * end for end in intervals[name]] for name in differences]
+        colors = [GREEN if low > 0 else ORANGE if high < 0 else GREY for low, high in ends]
+        bars(list(differences), [round(100 * each, 1) for each in differences.values()], "points", colors, ends)(axes)
+        axes.axvline(0, color=GREY, linewidth=1)
+
+    reading = "The mean change over the same queries, with its 95% interval. A grey change may be chance."
+    return Chart("Change in each score", reading, draw)

@@ -21,7 +21,7 @@ from dhub.errors import InputError
 from dhub.metrics.metric import EUCLIDEAN, Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import ReductionChoice, warn_of_repeats
+from dhub.search.reductions.choice import ReductionChoice, check_bank
 from dhub.stats.selection import FOLDS
 from dhub.storage.inputs import Dataset
 from dhub.storage.inputs.qrels import Qrels
@@ -96,7 +96,7 @@ class Evaluator:
         if self.choice:
             self.choice.warn_of_bank(session, data)
         elif self.remedies:
-            warn_of_repeats(session, data["reference"])
+            check_bank(session, data["reference"], self.reduction_k)
         if "reference" in data:
             needed = (self.choice and self.choice.reduction.least_neighbors) or self.reduction_k
             used["reference"] = _bank_without(session, data["reference"], used["queries"], self.metric, needed)

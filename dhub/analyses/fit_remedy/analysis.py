@@ -51,6 +51,7 @@ def fit_remedy(
 
     Returns
     -------
+    Remedy
 
     Examples
     --------

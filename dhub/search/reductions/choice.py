@@ -16,6 +16,7 @@ from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric, resolve
 from dhub.search import requests
+from dhub.search.reductions.bank import distinct
 from dhub.search.reductions.table import REDUCTIONS, MutualProximity, Reduction
 from dhub.storage import files
 from dhub.storage.inputs import ArraySource, Dataset
@@ -23,8 +24,6 @@ from dhub.storage.locations import absolute, redact
 from dhub.storage.results import StoredResult, open_stored, stored_of
 from dhub.storage.source import Source
 
-#: A bank with a larger share of repeated rows is probably a raw log.
-_MOST_REPEATS = 0.1
 #: A value of a remedy as it is read, packed and written.
 _VALUE_BYTES = 24
 
@@ -100,7 +99,13 @@ class ReductionChoice:
                 "have changed since. Fit one to this corpus."
             )
 
+    @property
+    def least_bank(self) -> int:
+        return self.k if self.reduction.least_neighbors is None else self.reduction.least_neighbors
+
     def warn_of_bank(self, session: Session, data: Mapping[str, Data]) -> None:
+        if "reference" in data:
+            check_bank(session, data["reference"], self.least_bank)
         if self.reduction.serves_as != "bias" or (self.fitted and self.fitted.for_like_rows):
             return
         own = self.fitted.summary["n_reference"] is None if self.fitted else "reference" not in data
@@ -109,16 +114,16 @@ class ReductionChoice:
                 f"{self.reduction.name} takes the corpus as its own bank, which usually harms retrieval. "
                 "Fit it on a bank of typical queries (--reference, reference=)."
             )
-        elif "reference" in data:
-            warn_of_repeats(session, data["reference"])
 
 
-def warn_of_repeats(session: Session, bank: Data) -> None:
-    if bank.copies and (repeats := len(bank.copies.members) - len(bank.copies.sizes)) > _MOST_REPEATS * bank.n:
-        session.warn(
-            f"{repeats:,} of the bank's {bank.n:,} rows repeat an earlier one. Repeats push down the answers to "
-            "frequent queries, so a bank is better without them."
-        )
+def check_bank(session: Session, bank: Data, needed: int) -> None:
+    """Say that repeats count once, and refuse a bank that is then too small."""
+    if (count := distinct(bank).n) == bank.n:
+        return
+    found = f"{bank.n - count:,} of the bank's {bank.n:,} rows repeat an earlier one"
+    if count < needed:
+        raise InputError(f"{found}. That leaves {count:,}, and the reduction needs {needed} (reduction_k).")
+    session.warn(f"{found}. Each query counts once.")
 
 
 def parameters_of(choice: ReductionChoice | None, k: int | None = None) -> dict[str, Any]:

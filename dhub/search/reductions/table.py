@@ -52,6 +52,8 @@ class _Named:
     #: the distance over the root of that statistic, its "scale".
     serves_as: Literal["bias", "scale"] | None = None
     only_euclidean: bool = False
+    #: The one metric that it is defined for, if there is one.
+    only_under: str | None = None
 
     @property
     def needs_distances(self) -> bool:
@@ -81,6 +83,11 @@ class Rescaled(_Named):
     @property
     def needs_distances(self) -> bool:
         return not self.rescaling.signed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Whitening(_Named):
+    """It maps the rows themselves, in `whitening`, and then ranks them by cosine."""
 
 
 Reduction = MutualProximity | Rescaled
