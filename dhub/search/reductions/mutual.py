@@ -147,7 +147,9 @@ class _CandidateRounds:
     ) -> tuple[_CountedCandidates, Source]:
         """Without the `known` partners of the first round."""
         rows = self._only(batch, unions=kth, ceilings=np.searchsorted(self._bounds, kth, "right"), known=known)
-        fold = Rivals(width, self.columns.count, None if self.ranking.ties == "random" else self.ranking.k + 1)
+        fold = Rivals(
+            width, self.columns.count, self.ranking.k + 1 if self.ranking.ties in ("nearest", "index") else None
+        )
         table = self.session.run(f"{name}-least", "Mutual proximity: rivals", fold, self.space, rows, self.columns)
         lengths = table.read("lengths")
         used = _in_pieces(max(1, int(lengths.max())))

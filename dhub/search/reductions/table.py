@@ -160,6 +160,7 @@ add(
         statistics=scales.centroid_gap,
         rescaling=SQUARED_DIFFERENCE,
         only_euclidean=True,
+        only_under="euclidean",
     )
 )
 add(_biased(name="nnn", meaning="nearest-neighbour normalisation", statistics=scales.mean_distance, setting="strength"))
