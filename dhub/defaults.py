@@ -2,6 +2,8 @@
 
 K = 10
 TIES = "nearest"
+#: Where hubness is measured, which ties that go to the lower row would make out of nothing.
+HUBNESS_TIES = "hash"
 SEED = 0
 #: A hub is listed at least this many times as often as the average row.
 HUB_SIZE = 2

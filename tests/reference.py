@@ -59,14 +59,13 @@ def _mix(word):
     return word ^ (word >> np.uint64(31))
 
 
-def lists(values, k, *, self_join, primary=None, ties="nearest", seed=0):
+def lists(values, k, *, self_join, primary=None, ties="nearest", seed=0, ids=None):
     rows, columns = np.indices(values.shape, np.uint64)
-    second = {
-        "nearest": values if primary is None else primary,
-        "index": columns,
-        "random": _mix(_mix(_mix(np.full(1, seed, np.uint64) + np.uint64(0x9E3779B97F4A7C15)) + rows) + columns),
-    }[ties]
-    return np.lexsort((columns, second, values, (rows == columns) & self_join), axis=1)[:, :k]
+    keys = (rows, columns) if ids is None else (ids.astype(np.uint64)[rows], ids.astype(np.uint64)[columns])
+    hashes = _mix(_mix(_mix(np.full(1, seed, np.uint64) + np.uint64(0x9E3779B97F4A7C15)) + keys[0]) + keys[1])
+    primary = values if primary is None else primary
+    rules = {"nearest": [primary], "index": [], "random": [hashes], "hash": [hashes, primary]}
+    return np.lexsort((columns, *rules[ties], values, (rows == columns) & self_join), axis=1)[:, :k]
 
 
 def mutual_proximity(to_corpus, within_corpus):

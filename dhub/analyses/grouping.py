@@ -59,7 +59,7 @@ class Grouping:
         if all(values is None for values, _ in sides):
             return None
         rows, texts = sum(count for _, count in sides), sum(_loading_bytes(values) for values, _ in sides)
-        session.reserve(rows * _CODE_BYTES + texts, f"the groups of {rows:,} rows")
+        session.reserve_rows(rows, _CODE_BYTES + texts / rows, "the groups of {:,} rows")
         codes = [np.full(count, -1, np.int32) for _, count in sides]
         given = [(own, np.asarray(values)) for own, (values, _) in zip(codes, sides, strict=True) if values is not None]
         known = [_whole(values[~gaps(values)]) for _, values in given]

@@ -64,6 +64,7 @@ class Session:
         #: What has run so far, for a dry run to scale up.
         self.plans: list[PassPlan] = []
         self.pilots: list[RowSetCost] = []
+        self.reserved: list[tuple[int, float, str]] = []
         self.bytes_read = 0
         self.saved: set[str] = set()
         #: Only in a dry run, whose searches meet all pairs: those that might skip some, by their place in `plans`.
@@ -272,3 +273,8 @@ class Session:
         """Refuse unless the calling process has room for so many bytes between passes."""
         if size > self.resources.driver_bytes:
             raise self.resources.too_small(size, purpose, self.resources.driver_bytes)
+
+    def reserve_rows(self, rows: int, each: float, purpose: str) -> None:
+        """The same for so many bytes per row, which a dry run scales up. `purpose` has a field for the rows."""
+        self.reserved.append((rows, each, purpose))
+        self.reserve(rows * each, purpose.format(rows))

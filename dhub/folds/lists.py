@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,16 @@ from dhub.kernels import lists as kernel
 from dhub.kernels.memory import Struct
 
 FIELDS = ("values", "primaries", "indices")
+
+
+class TieKeys(Protocol):
+    """A word for each row of an input, which is hashed in place of its number."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    @property
+    def values(self) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,13 @@ class Ranking:
     skip_self: bool = True
     #: Whether the values are secondary distances, beside which the primary ones must be kept.
     secondary: bool = False
+    #: Of the queries and of the corpus, where ties go by their ids.
+    keys: tuple[TieKeys | None, TieKeys | None] = field(default=(None, None), repr=False)
+
+    @property
+    def key_bytes(self) -> int:
+        """What a task holds while it reads the keys."""
+        return 2 * max((keys.nbytes for keys in self.keys if keys), default=0)
 
     @property
     def own_entries(self) -> int:
@@ -56,6 +73,9 @@ class Lists:
         ranking = self.ranking
         fields: dict[str, Any] = {"k": ranking.k, "ids": self.ids, "skip_self": ranking.skip_self}
         fields |= {"rule": kernel.TIE_RULES.index(ranking.ties), "seed": ranking.seed}
+        of_queries, of_corpus = ranking.keys
+        fields["keys"] = of_queries.values[self.ids] if of_queries else self.ids
+        fields["corpus_keys"] = of_corpus.values if of_corpus else 0
         room = fields["room"] = max(kernel.RUN, ranking.k)
         fields |= {"places": np.empty(room, np.int64), "marks": np.empty(ranking.k, np.int32)}
         spare = _empty((2 * room + ranking.k,), ranking)

@@ -44,6 +44,7 @@ class Nearest(BlockFold):
         swept, waiting = nearest.bytes_per_row(metric_count), nearest.waiting_bytes(k, metric_count)
         refill = metric_count * k * _REFILL_NANOSECONDS if k >= _LONG_LIST else 0
         sizes = {"kept": metric_count * k * 24, "left": swept + waiting, "right": swept, "mirrored": waiting}
+        sizes["fixed"] = int(FoldCost.fixed) + self.ranking.key_bytes
         return FoldCost("screen", **sizes, nanoseconds=0, distances=self.distances, refill_nanoseconds=refill)
 
     def open(self, numbers: np.ndarray, earlier: Arrays | None) -> list[Lists]:

@@ -13,8 +13,8 @@ import numpy as np
 from dhub.kernels.compiler import helper, kernel
 from dhub.kernels.memory import Pointer, Record, doubles, ints, layout, longs, shift
 
-TIE_RULES = ("nearest", "index", "random")
-NEAREST, INDEX, RANDOM = range(3)
+TIE_RULES = ("nearest", "index", "random", "hash")
+NEAREST, INDEX, RANDOM, HASH = range(4)
 #: An empty slot's index, which loses every tie.
 NOBODY = np.iinfo(np.int32).max
 #: So many entries are sorted by counting their ranks, and a queue has room for no fewer.
@@ -23,9 +23,10 @@ RUN = 128
 #: Where the values are the primary distances, both are one array.
 ENTRIES = layout("values primaries indices")
 #: `ids` are the rows' numbers. With `skip_self`, a row's own number never enters its list.
+#: `keys` are what is hashed of each row to break ties, and `corpus_keys` of each index, or 0 for the index itself.
 #: `spare` holds the queue and the queue in order, with `room` entries each,
 #: and the part of a list that a merge rewrites.
-LISTS = layout("k room ids skip_self rule seed queued places marks", entries=ENTRIES, spare=ENTRIES)
+LISTS = layout("k room ids keys corpus_keys skip_self rule seed queued places marks", entries=ENTRIES, spare=ENTRIES)
 
 
 @helper
@@ -37,16 +38,26 @@ def mix(word: Any) -> Any:
 
 @helper
 def _salt(lists: Record, row: int) -> Any:
-    return mix(mix(np.uint64(lists.seed) + np.uint64(0x9E3779B97F4A7C15)) + np.uint64(longs(lists.ids)[row]))
+    return mix(mix(np.uint64(lists.seed) + np.uint64(0x9E3779B97F4A7C15)) + np.uint64(longs(lists.keys)[row]))
+
+
+@helper
+def _is_hashed(lists: Record) -> bool:
+    return lists.rule >= RANDOM
+
+
+@helper
+def _hash(lists: Record, salt: Any, index: int) -> Any:
+    return mix(salt + np.uint64(longs(lists.corpus_keys)[index] if lists.corpus_keys else np.int64(index)))
 
 
 @helper
 def _wins_tie(lists: Record, row: int, first: tuple, second: tuple) -> bool:
-    if lists.rule == NEAREST and first[1] != second[1]:
+    if lists.rule in (NEAREST, HASH) and first[1] != second[1]:
         return first[1] < second[1]
-    if lists.rule == RANDOM and max(first[2], second[2]) != NOBODY:
+    if _is_hashed(lists) and max(first[2], second[2]) != NOBODY:
         salt = _salt(lists, row)
-        return mix(salt + np.uint64(first[2])) < mix(salt + np.uint64(second[2]))
+        return _hash(lists, salt, first[2]) < _hash(lists, salt, second[2])
     return first[2] < second[2]
 
 
@@ -170,13 +181,32 @@ def offer(lists: Record, row: int, value: float, primary: float, index: int) -> 
 
 
 @helper
+def _offer_by_hash(lists: Record, row: int, value: float, primary: float, copies: Any, count: int) -> None:
+    """Any copy may win. So each is hashed, and held against the last entry if that ties with it."""
+    salt, at = _salt(lists, row), 0
+    while at < count:
+        last = worst(lists, row)
+        if last[2] != NOBODY and value == last[0] and (lists.rule == RANDOM or primary == last[1]):
+            threshold = _hash(lists, salt, last[2])
+            while at < count and _hash(lists, salt, copies[at]) >= threshold:
+                at += 1
+        elif not _precedes(lists, row, (value, primary, np.int32(copies[at])), last):
+            return
+        if at < count:
+            offer(lists, row, value, primary, copies[at])
+            at += 1
+
+
+@helper
 def offer_copies(lists: Record, row: int, value: float, primary: float, copies: Any, count: int) -> None:
     """Offer `count` points at the same distance, whose indices `copies` are ascending."""
-    for at in range(count if lists.rule == RANDOM else min(count, lists.k + 1)):
-        if _precedes(lists, row, (value, primary, np.int32(copies[at])), worst(lists, row)):
-            offer(lists, row, value, primary, copies[at])
-        elif lists.rule != RANDOM or value > worst(lists, row)[0]:
+    if count > 1 and _is_hashed(lists):
+        _offer_by_hash(lists, row, value, primary, copies, count)
+        return
+    for at in range(min(count, lists.k + 1)):
+        if not _precedes(lists, row, (value, primary, np.int32(copies[at])), worst(lists, row)):
             return
+        offer(lists, row, value, primary, copies[at])
 
 
 @kernel

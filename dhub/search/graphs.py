@@ -24,11 +24,18 @@ from dhub.search.reductions.columns import Scaled, Zeros
 from dhub.search.reductions.softmax import Softmax
 from dhub.search.reductions.table import MutualProximity, Rescaled
 from dhub.search.since.searches import Searches
+from dhub.search.tie_keys import StoredKeys, keys_of
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.source import Source
+from dhub.storage.subset import take
 from dhub.version import __version__
 
 _ROOM = 16
+
+
+def _has_ties(graph: Graph, rows: range) -> bool:
+    values = take(graph.ranked, rows)
+    return bool((values[:, 1:] == values[:, :-1]).any())
 
 
 class Graphs:
@@ -51,6 +58,7 @@ class Graphs:
         self._spaces: dict[Metric, Space] = {}
         self._statistics: dict[str, Source] = {}
         self._softmaxes: dict[Metric, Softmax] = {}
+        self._keys: dict[str, StoredKeys] = {}
 
     @property
     def order(self) -> tuple[str, int]:
@@ -72,7 +80,15 @@ class Graphs:
 
     def _ranking(self, k: int, rows: Data, among: Data) -> Ranking:
         self_join = rows is among
-        return Ranking(min(k + 1, among.n - 1 if self_join else among.n), self._ties, self._seed, self_join)
+        width = min(k + 1, among.n - 1 if self_join else among.n)
+        return Ranking(width, self._ties, self._seed, self_join, keys=(self._keys_of(rows), self._keys_of(among)))
+
+    def _keys_of(self, data: Data) -> StoredKeys | None:
+        if self._ties != "hash" or data.ids is None:
+            return None
+        if data.role not in self._keys:
+            self._keys[data.role] = StoredKeys(self.session.store(f"keys-{data.role}", keys_of(data.ids, data.n)))
+        return self._keys[data.role]
 
     def plain(
         self, metrics: Sequence[Metric], k: int, rows: Data | None = None, among: Data | None = None
@@ -94,8 +110,11 @@ class Graphs:
 
     def by_index(self, metric: Metric, k: int) -> Graph:
         """Lists whose ties go to the lower index, whatever the job's own rule."""
-        if self._ties != "random":
-            return self.get(metric, k)
+        graph = self.get(metric, k)
+        if self._ties in ("nearest", "index") or not any(
+            self.session.scan(graph.ranked.shape, partial(_has_ties, graph))
+        ):
+            return graph
         return Graphs(self.session, {"X": self.corpus}, k).get(metric, k)
 
     def sampled(self, metric: Metric, k: int, picked: np.ndarray) -> Graph:

@@ -97,7 +97,7 @@ class Nights(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("reductions", [(None,), REDUCTIONS], ids=["plain", "secondary"])
-@pytest.mark.parametrize("ties", ["nearest", "index", "random"])
+@pytest.mark.parametrize("ties", ["nearest", "index", "random", "hash"])
 def test_a_chain_of_updates_equals_fresh_runs(ties, reductions):
     machine = type("Chain", (Nights,), {"ties": ties, "reductions": reductions, "carried": []})
     with warnings.catch_warnings(action="ignore", category=dhub.DhubWarning):

@@ -88,6 +88,7 @@ def audit(
 
     Returns
     -------
+    Audit
         Print it for a summary in words.
 
     Examples

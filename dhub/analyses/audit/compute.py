@@ -143,7 +143,7 @@ class Auditor:
 
     def _sampled_hubness(self, graphs: Graphs, metric: Metric) -> tuple[Graph, Part]:
         corpus, size = graphs.corpus, min(self.sample or 0, graphs.corpus.n)
-        graphs.session.reserve(size * self.k * _ENTRY_BYTES, f"the {size * self.k:,} entries of the sampled lists")
+        graphs.session.reserve_rows(size, self.k * _ENTRY_BYTES, "the {:,} sampled lists")
         picked = np.sort(np.random.default_rng(self.seed).choice(corpus.n, size, replace=False))
         graph = graphs.sampled(metric, self.k, picked)
         estimate = estimate_hubness(take(graph.indices, range(size)), corpus.n, top=TOP_HUBS)

@@ -76,6 +76,7 @@ def compare(
 
     Returns
     -------
+    Comparison
 
     Examples
     --------

@@ -71,6 +71,7 @@ def diff(
 
     Returns
     -------
+    AuditDiff
 
     Examples
     --------

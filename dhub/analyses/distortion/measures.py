@@ -63,8 +63,8 @@ def measure(
     for graphs in embedded:
         _warn_of_inherited_metric(session, request, corpus, graphs.corpus)
     if kept := sum(map(request.asks, ("point_sigma", *LOCAL))):
-        needed = corpus.n * (_WORKING_BYTES + _KEPT_BYTES * kept * len(embedded))
-        session.reserve(needed, f"the measures of each of {corpus.n:,} points")
+        each = _WORKING_BYTES + _KEPT_BYTES * kept * len(embedded)
+        session.reserve_rows(corpus.n, each, "the measures of each of {:,} points")
     shuffles = request.asks("k_local", *ratios.BY_SHUFFLE)
     images = [
         ratios.Image(

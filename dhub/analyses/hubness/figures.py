@@ -47,7 +47,7 @@ def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]
     session, corpus, queries, features = graphs.session, graphs.corpus, graphs.queries, graphs.corpus.source.shape[1]
     if metric.form not in NEARNESS or features > WIDEST:
         return {}
-    session.reserve(corpus.n * _POINT_BYTES, f"the centrality and norm of {corpus.n:,} points")
+    session.reserve_rows(corpus.n, _POINT_BYTES, "the centrality and norm of {:,} points")
     space, column = graphs.space(EUCLIDEAN), _one_column(corpus)
     vectors = Vectors(NEARNESS[metric.form], features, max(corpus.magnitude, queries.magnitude))
     total = Sum(vectors, space.width)

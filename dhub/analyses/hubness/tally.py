@@ -64,7 +64,7 @@ def _occurrences(lists: Source, classes: Classes | None, rows: range) -> list[tu
 
 def occurrences(session: Session, lists: Source, n: int, classes: Classes | None) -> list[np.ndarray]:
     """N, and with classes the bad occurrences."""
-    session.reserve(n * _COUNT_BYTES, f"the k-occurrences of {n:,} points")
+    session.reserve_rows(n, _COUNT_BYTES, "the k-occurrences of {:,} points")
     totals = [np.zeros(n, np.int64) for _ in range(2 if classes else 1)]
 
     def add(found: list[tuple[np.ndarray, np.ndarray]]) -> None:

@@ -61,6 +61,7 @@ def select_p(
 
     Returns
     -------
+    NormSelection
 
     Examples
     --------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dhub.analyses.select_p import charts, rivals
 from dhub.analyses.select_p.rivals import Tabulated
@@ -15,9 +15,6 @@ from dhub.rendering.document import (
     Paragraph,
 )
 from dhub.rendering.formats import share
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

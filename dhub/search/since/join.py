@@ -27,7 +27,7 @@ def _hashes(ids: StoredIds) -> np.ndarray:
     return np.concatenate([texts.hashes(ids.read(*span)) for span in ids.spans(0, ids.shape[0])])
 
 
-def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, int]:
+def distinct(hashes: np.ndarray) -> tuple[np.ndarray, int]:
     """The hashes, where a repeat also hashes its turn, and how many repeat an earlier one."""
     keys, order = hashes.copy(), np.argsort(hashes, kind="stable")
     ordered = keys[order]
@@ -39,7 +39,7 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, int]:
 
 def partners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, int]:
     """For each hash after, the place of the same one before, or -1. Repeats are joined in their order, and counted."""
-    (old, old_repeats), (new, new_repeats) = _distinct(before), _distinct(after)
+    (old, old_repeats), (new, new_repeats) = distinct(before), distinct(after)
     order = np.argsort(old)
     nearest = order[np.searchsorted(old[order], new).clip(max=len(old) - 1)]
     return np.where(old[nearest] == new, nearest, -1), max(old_repeats, new_repeats)

@@ -18,6 +18,8 @@ class Match:
     n_before: int
     #: Rows whose id is still there, with values that no earlier row had.
     changed: int = 0
+    #: Where ties go by a hash: marks the rows now that have the id, or else the number, which they had.
+    same_key: np.ndarray | None = None
 
     @property
     def later(self) -> np.ndarray:
@@ -41,9 +43,11 @@ class Match:
         mark_longest_ascent(self.later, *np.empty((2, self.n_before), np.int64), marks)
         return marks
 
-    def in_place(self) -> np.ndarray:
-        """Marks the earlier rows that have kept their number."""
-        return self.later == np.arange(self.n_before)
+    def steady(self) -> np.ndarray:
+        """Marks earlier rows that break ties among one another as they did."""
+        if self.same_key is None:
+            return self.in_order()
+        return (self.later >= 0) & self.same_key[self.later]
 
 
 def id_keys(then: np.ndarray, now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

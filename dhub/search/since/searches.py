@@ -24,12 +24,14 @@ from dhub.search.since.earlier import Earlier
 from dhub.search.since.join import MATCHING_BYTES
 from dhub.search.since.matching import Match
 from dhub.search.since.update import Update
+from dhub.search.tie_keys import keys_of
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.results import Part, StoredResult, as_stored
 from dhub.storage.source import Source
 
 log = logging.getLogger("dhub")
 _IDS = {"X": "ids", "queries": "query_ids"}
+_HASHED = ("random", "hash")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Searches:
         self._session, self._data, self._earlier = session, data, earlier
         self._metric, self._choice, self._k = own.metric, own.choice, own.k
         #: What all lists depend on, beside the rows.
-        self._form = {**own.metric.to_dict(), "ties": own.ties, "seed": own.seed if own.ties == "random" else None}
+        self._form: dict[str, Any] = {**own.metric.to_dict(), "ties": own.ties}
+        self._form["seed"] = own.seed if own.ties in _HASHED else None
         self._form["features"] = data["X"].source.shape[1]
         self._found: dict[str, Found] = {}
         self._hashes: dict[str, Source] = {}
@@ -159,7 +162,11 @@ class Searches:
             ids = None if old_ids is None or data.ids is None else matching.id_keys(old_ids, data.ids)
             then = stored.whole(f"{basis.NAME}.{role}")
             assert then is not None
-            self._matches[role] = found = matching.match(then, self._hashes_of(role).read(0, data.n), ids)
+            found = matching.match(then, self._hashes_of(role).read(0, data.n), ids)
+            if (rule := self._form["ties"]) in _HASHED:
+                old, new = (old_ids, data.ids) if rule == "hash" else (None, None)
+                found = replace(found, same_key=keys_of(old, len(then))[found.earlier] == keys_of(new, data.n))
+            self._matches[role] = found
             self._told["rows"][role] = counts = found.counts
             told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
             log.info("Rows of %s since %s: %s.", data.source.name, self._earlier.name, told)
@@ -172,7 +179,12 @@ class Searches:
             if found.width > (shared := published if key == own else 0):
                 searches[key] = {"width": found.width, "published": shared}
                 arrays |= {f"{basis.NAME}.{key}.{name}": each for name, each in found.arrays(shared).items()}
-                arrays |= {f"{basis.NAME}.{role}": self._hashes_of(role) for role in key.split("-")[1:]}
+        # A diff needs these even where no update could use the lists.
+        if not self._metric.precomputed:
+            searched = self._data.keys() & {"X", "queries", "reference"}
+            arrays |= {f"{basis.NAME}.{role}": self._hashes_of(role) for role in sorted(searched)}
+        if "queries" in self._data and (ids := self._data["queries"].ids) is not None:
+            arrays.setdefault(_IDS["queries"], ids)
         others = {*self._warned_before, *self._told["afresh"]}
         warnings = [each for each in self._session.warnings if each not in others]
         notes = {basis.NAME: {"version": basis.VERSION, "form": self._form, "searches": searches, "warnings": warnings}}

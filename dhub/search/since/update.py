@@ -74,6 +74,8 @@ class _Carried:
     later: Source
     #: Marks the earlier columns that break ties among one another as they did.
     steady: Source
+    #: Marks the rows now that are hashed as they were, if the order of ties depends on that.
+    same_key: Source | None = None
 
     def thresholds(self, rows: range) -> Arrays:
         old_rows = take(self.earlier, rows)[:, 0]
@@ -91,8 +93,7 @@ class _Carried:
         singles = np.arange(len(values)), np.ones(len(values), np.int64)
         lists.offer(np.repeat(kept, left.sum(axis=1)), values, primaries, columns[left].astype(np.int64), singles)
         new = {name: array[kept] for name, array in lists.arrays.items()}
-        # The order of random ties depends on the row's own number too.
-        trusted = (old_rows[kept] == kept + rows.start) | (self.ranking.ties != "random")
+        trusted = take(self.same_key, rows)[kept, 0] if self.same_key else np.ones(len(kept), bool)
         sure = np.zeros(len(rows), bool)
         sure[kept] = (new["indices"][:, -1] != NOBODY) & self._wins_ties(old, new, columns[:, -2], trusted)
         return prefixed("0/", lists.arrays) | {"sure": sure}
@@ -102,7 +103,8 @@ class _Carried:
 
         Those came after the old k-th entry, `last`. If that is steady they still do, or they were met again.
         """
-        keys = [name for name in old if name == "values" or (name == "primaries" and self.ranking.ties == "nearest")]
+        by_primary = self.ranking.ties in ("nearest", "hash")
+        keys = [name for name in old if name == "values" or (name == "primaries" and by_primary)]
         level = np.all([new[name][:, -2] == old[name][:, -1] for name in keys], axis=0)
         advanced = (new["indices"][:, :-2] == last[:, None]).any(axis=1)
         return ~level | (trusted & _whole(self.steady)[old["indices"][:, -2]] & ~advanced)
@@ -130,9 +132,14 @@ class Update:
         if share + 1 - (rows.earlier >= 0).mean() * spared >= WORTH_IT * fresh:
             return None
         maps = {"earlier": rows.earlier, "later": columns.later, "steady": steady}
+        if rows.same_key is not None:
+            maps["same_key"] = rows.same_key
         carried = _Carried(self.lists, self.ranking, **{key: self._store(key, each) for key, each in maps.items()})
         joined = partial(carried.joined, self._gains(carried, offered) if len(offered) else None)
-        shape, fixed = (n, 2 * self.lists.stored_width), self._reading(carried.later, carried.steady)
+        shape, fixed = (
+            (n, 2 * self.lists.stored_width),
+            self._reading(carried.later, carried.steady) + self.ranking.key_bytes,
+        )
         table = session.table(f"{self.name}.joined", "Carrying the lists over", shape, joined, fixed)
         unsure = np.flatnonzero(~table.read("sure"))
         if len(unsure) >= WORTH_IT * fresh * n:
@@ -163,7 +170,7 @@ class Update:
         a tie at place k are searched afresh: whichever are fewer.
         """
         later, new = columns.later, np.flatnonzero(columns.earlier < 0)
-        steady = columns.in_place() if self.ranking.ties == "random" else columns.in_order()
+        steady = columns.steady()
         if not len(moved := later[(later >= 0) & ~steady]):
             return steady, new
         shape = rows.n_before, self.lists.stored_width
