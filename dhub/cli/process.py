@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 import warnings
 from types import FrameType
 
@@ -19,6 +20,8 @@ from dhub.errors import DhubError, DhubWarning
 
 log = logging.getLogger("dhub")
 
+#: The status of a bug, as in sysexits.h. Python's own is 1, which is that of an alarm.
+_BUG = 70
 
 #: SIGHUP comes when a terminal closes. Windows has none, and under nohup it stays ignored.
 _HANG_UP = [each for each in signal.Signals if each.name == "SIGHUP" and signal.getsignal(each) != signal.SIG_IGN]
@@ -76,3 +79,7 @@ def main() -> None:
         with contextlib.suppress(OSError):  # the terminal may be gone
             click.echo("Stopped. With --out, the same command resumes from its checkpoints.", err=True)
         sys.exit(128 + stop.args[0])
+    except Exception:
+        traceback.print_exc()
+        click.echo("This is a bug in dhub. Please report it, with the lines above.", err=True)
+        sys.exit(_BUG)

@@ -1,4 +1,4 @@
-"""`--fail-above`: limits on a result's measures, for pipelines."""
+"""`--fail-above` and `--fail-below`: limits on a result's measures, for pipelines."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import click
 
@@ -21,40 +22,56 @@ FRACTION, UNBOUNDED = 1.0, math.inf
 log = logging.getLogger("dhub")
 
 
+class _Limit(NamedTuple):
+    #: "above" or "below": the side on which a measure fails.
+    side: str
+    name: str
+    value: float
+
+    def is_passed_by(self, value: float) -> bool:
+        return value > self.value if self.side == "above" else value < self.value
+
+
 def limits_on(available: Available) -> Output:
     def prepare(run: Invocation) -> Callable[[Result], None]:
-        return partial(_enforce, [_parse(limit, available(run.job)) for limit in run.flags["fail_above"]])
+        given = [(side, limit) for side in ("above", "below") for limit in run.flags[f"fail_{side}"]]
+        return partial(_enforce, [_parse(side, limit, available(run.job)) for side, limit in given])
 
-    meaning = "Exit with 1 if a measure is above VALUE or undetermined. Repeatable. A wrong NAME lists the right ones."
-    return Output([click.Option(["--fail-above"], multiple=True, metavar="NAME=VALUE", help=meaning)], prepare)
+    meanings = {
+        "--fail-above": "Exit with 1 if a measure is above VALUE or undetermined. Repeatable. "
+        "A wrong NAME lists the right ones.",
+        "--fail-below": "The same for a measure that is below VALUE.",
+    }
+    flags = [click.Option([flag], multiple=True, metavar="NAME=VALUE", help=text) for flag, text in meanings.items()]
+    return Output(flags, prepare)
 
 
-def _parse(limit: str, available: Mapping[str, float]) -> tuple[str, float]:
+def _parse(side: str, limit: str, available: Mapping[str, float]) -> _Limit:
     name, _, written = limit.partition("=")
-    name = name.strip().replace("-", "_")
+    name, flag = name.strip().replace("-", "_"), f"--fail-{side}"
     try:
         value = float(written)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise InputError(f"--fail-above takes NAME=VALUE with a finite number, such as skewness=3, not {limit!r}.")
+        raise InputError(f"{flag} takes NAME=VALUE with a finite number, such as skewness=3, not {limit!r}.")
     if name not in available:
-        raise InputError(f"--fail-above: this run does not measure {name!r}. It has {', '.join(available) or 'none'}.")
+        raise InputError(f"{flag}: this run does not measure {name!r}. It has {', '.join(available) or 'none'}.")
     if value > available[name]:
-        raise InputError(f"--fail-above: {name} is a fraction, so it is never above {value:g}. Write 20% as 0.2.")
-    return name, value
+        raise InputError(f"{flag}: {name} is a fraction, so it is never above {value:g}. Write 20% as 0.2.")
+    return _Limit(side, name, value)
 
 
-def _enforce(limits: Sequence[tuple[str, float]], result: Result) -> None:
+def _enforce(limits: Sequence[_Limit], result: Result) -> None:
     failures = []
-    for name, limit in limits:
-        for title, value, interval in result._readings(name):
+    for limit in limits:
+        for title, value, interval in result._readings(limit.name):
             if value is None or math.isnan(value):
-                failures.append(f"{title} is undetermined, so it cannot be held to {limit:g}")
-            elif value > limit:
-                failures.append(f"{title} is {'about ' if interval else ''}{value:.6g}, above {limit:g}")
-            elif interval and interval[1] > limit:
-                log.warning("Warning: %s passes as estimated, but its interval reaches %.6g.", title, interval[1])
+                failures.append(f"{title} is undetermined, so it cannot be held to {limit.value:g}")
+            elif limit.is_passed_by(value):
+                failures.append(f"{title} is {'about ' if interval else ''}{value:.6g}, {limit.side} {limit.value:g}")
+            elif ends := [end for end in interval or () if limit.is_passed_by(end)]:
+                log.warning("Warning: %s passes as estimated, but its interval reaches %.6g.", title, ends[0])
     for failure in failures:
         click.echo(f"Failed: {failure}.", err=True)
     if failures:
