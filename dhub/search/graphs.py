@@ -18,11 +18,12 @@ from dhub.metrics.metric import Metric
 from dhub.search.exact import search
 from dhub.search.graph import Graph
 from dhub.search.precomputed import check_distance_matrix
-from dhub.search.reductions import mutual, scales
+from dhub.search.reductions import mutual, scales, whitening
+from dhub.search.reductions.bank import distinct
 from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.columns import Scaled, Zeros
 from dhub.search.reductions.softmax import Softmax
-from dhub.search.reductions.table import MutualProximity, Rescaled
+from dhub.search.reductions.table import MutualProximity, Rescaled, Whitening
 from dhub.search.since.searches import Searches
 from dhub.search.tie_keys import StoredKeys, keys_of
 from dhub.storage.checkpoints import CheckpointTable
@@ -52,7 +53,9 @@ class Graphs:
     ) -> None:
         self._searches = searches
         self.session, self.corpus = session, data["X"]
-        self.queries, self.reference = data.get("queries", self.corpus), data.get("reference", self.corpus)
+        self.queries = data.get("queries", self.corpus)
+        self.reference = distinct(data["reference"]) if "reference" in data else self.corpus
+        self._roles = set(data)
         self._longest, self._ties, self._seed = longest, ties, seed
         self._graphs: dict[tuple, Graph] = {}
         self._spaces: dict[Metric, Space] = {}
@@ -74,7 +77,7 @@ class Graphs:
         return self._spaces[metric]
 
     def _search(self, rows: Data, among: Data) -> Callable[..., CheckpointTable]:
-        if self._searches:
+        if self._searches and among.role in self._roles:
             return partial(self._searches.search, (rows.role, among.role))
         return partial(search, self.session)
 
@@ -150,6 +153,8 @@ class Graphs:
                 if choice.fitted and choice.fitted.summary["sketched_for"] == self.sketch_form(metric):
                     space, knots = self._roomy_space(metric), choice.fitted.for_tasks(self.session)
                 table = mutual.search(self.session, name, space, queries, corpus, ranking, knots)
+            case Whitening():
+                table = whitening.lists(self.session, name, choice, queries, corpus, ranking)
         return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, chosen)
 
     def statistics(self, metric: Metric, choice: ReductionChoice, reduction: Rescaled) -> tuple[Source, Source]:
@@ -171,6 +176,8 @@ class Graphs:
         match reduction := choice.reduction:
             case Rescaled():
                 return self._without_zeros(reduction, choice.k, [self._of_corpus(metric, choice, reduction)])[0]
+            case Whitening():
+                return whitening.statistics(self.session, self.corpus, choice)
             case MutualProximity() if choice.fitted:
                 return choice.fitted.for_tasks(self.session)
             case MutualProximity():

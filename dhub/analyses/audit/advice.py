@@ -10,7 +10,7 @@ from dhub.analyses.hubness.summary import brief
 from dhub.analyses.select_p.compute import choose_norm, norms_of
 from dhub.metrics.metric import COSINE, Metric
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.table import REDUCTIONS
+from dhub.search.reductions.table import REDUCTIONS, Whitening
 from dhub.stats.significance import holm, paired_p_value
 
 SIGNIFICANCE = 0.05
@@ -39,7 +39,9 @@ def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | 
     selection = choose_norm(graphs, grid, defaults.CHOOSING_K, defaults.BY, classes, vote_k) if grid else None
     trials: list[tuple[Metric, str | None]] = [(metric, None) for metric in dict.fromkeys([base, *grid])]
     # Those with a temperature are made for a bank, on which `evaluate` tries them. Here they would double the time.
-    trials += [(base, name) for name, each in REDUCTIONS.items() if each.suits(base) and each.setting != "temperature"]
+    # Whitening is left to it too, as its cost grows with the cube of the width.
+    tried = [each for each in REDUCTIONS.values() if each.setting != "temperature" and not isinstance(each, Whitening)]
+    trials += [(base, each.name) for each in tried if each.suits(base)]
     if not base.precomputed and base != COSINE:
         trials += [(COSINE, reduction) for reduction in (None, *_OVER_COSINE)]
     rows, base_votes = [], None

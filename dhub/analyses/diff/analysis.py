@@ -10,6 +10,7 @@ from dhub import defaults
 from dhub.analyses.diff.compute import compare
 from dhub.analyses.diff.result import LIMITS, AuditDiff
 from dhub.analyses.diff.snapshot import Snapshot
+from dhub.analyses.evaluate import difference
 from dhub.declaration.analysis import analysis
 from dhub.declaration.outputs import table
 from dhub.declaration.parameters import (
@@ -29,22 +30,27 @@ def _probability(name: str, value: object) -> float:
     return float(value)
 
 
-def _stored_audit(given: object, place: str) -> StoredResult:
+def _stored(given: object) -> StoredResult:
     stored = (
         with_retries(lambda: open_stored(absolute(given))) if isinstance(given, str | os.PathLike) else stored_of(given)
     )
     if stored is None:
-        raise InputError(f"diff takes two audits, or the paths that out= kept them at, not a {type(given).__name__}.")
+        raise InputError(f"diff takes two audits or evaluations, or their paths, not a {type(given).__name__}.")
+    return stored
+
+
+def _audit(stored: StoredResult, place: str) -> StoredResult:
     if (kind := stored.manifest["kind"]) != "audit" or stored.prefix:
         what = f"only the {stored.prefix[:-1]} of one" if kind == "audit" else f"a {kind} result"
-        raise InputError(f"Only audits can be compared, and the {place} is {what}.")
+        raise InputError(f"Only audits can be compared, or evaluations, and the {place} is {what}.")
     return stored
 
 
 @analysis(
     AuditDiff,
     outputs=[table("a row per point")],
-    limits=lambda _: LIMITS,
+    limits=lambda job: difference.limits(job) if job.kind == difference.KIND else LIMITS,
+    other_results={difference.KIND: difference.EvaluationDiff},
     positional={"before": "BEFORE", "after": "AFTER"},
 )
 def diff(
@@ -59,11 +65,14 @@ def diff(
     Rows are joined by id if both audits have ids, and else by number. Some rows cross the hub threshold whenever a
     corpus grows, so only changes that chance does not explain are listed.
 
+    For two evaluations of the same queries, it gives each score's paired difference with its interval, and the
+    queries that gain and lose most. The two may use different models.
+
     Parameters
     ----------
-    before : Audit, path or URL
+    before : Audit, Evaluation, path or URL
         The earlier audit, or where `out` kept it. Its vectors are not needed.
-    after : Audit, path or URL
+    after : Audit, Evaluation, path or URL
         The later one.
     significance : float
         List a change if chance would make one as large, anywhere in the corpus, with at most this probability.
@@ -81,7 +90,10 @@ def diff(
     >>> [hub["row"] for hub in dhub.diff(dhub.audit(X), dhub.audit(planted)).new_hubs]
     [300]
     """
-    first, second = _stored_audit(before, "first"), _stored_audit(after, "second")
+    first, second = _stored(before), _stored(after)
+    if "evaluate" in (first.manifest["kind"], second.manifest["kind"]):
+        return difference.job_for(first, second)
+    first, second = _audit(first, "first"), _audit(second, "second")
     return Job(
         {},
         lambda session, _: compare(session, Snapshot(first), Snapshot(second), significance),
