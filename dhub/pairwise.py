@@ -19,8 +19,9 @@ from dhub.kernels.listed import add_unions
 from dhub.metrics.metric import Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import ReductionChoice, choose
-from dhub.search.reductions.table import MutualProximity, Rescaled
+from dhub.search.reductions.choice import ReductionChoice, check_bank, choose
+from dhub.search.reductions.table import MutualProximity, Rescaled, Whitening
+from dhub.search.reductions.whitening import whitened
 from dhub.storage.inputs import Dataset
 from dhub.storage.source import Source
 from dhub.storage.subset import take
@@ -54,14 +55,12 @@ def _mutual(reduction: MutualProximity, block: MatrixBlock, distances: np.ndarra
 
 
 def _reduced(graphs: Graphs, metric: Metric, choice: ReductionChoice | None) -> Reduce:
-    if choice is None:
-        return lambda _, distances: distances
-    match reduction := choice.reduction:
-        case Rescaled():
-            return partial(_rescaled, reduction, graphs.statistics(metric, choice, reduction))
-        case MutualProximity():
-            graphs.check(metric, choice)
-            return partial(_mutual, reduction)
+    if choice and isinstance(choice.reduction, Rescaled):
+        return partial(_rescaled, choice.reduction, graphs.statistics(metric, choice, choice.reduction))
+    if choice and isinstance(choice.reduction, MutualProximity):
+        graphs.check(metric, choice)
+        return partial(_mutual, choice.reduction)
+    return lambda _, distances: distances
 
 
 def pairwise_distances(
@@ -121,7 +120,12 @@ def pairwise_distances(
             choice.check(datasets)
 
     with lasting_session(inputs, check, bound.options) as (session, data, owner):
+        if choice and "reference" in data:
+            check_bank(session, data["reference"], choice.least_bank)
         graphs = Graphs(session, data, 1)
+        if choice and isinstance(choice.reduction, Whitening):
+            queries, corpus = whitened(session, choice, graphs.queries, graphs.corpus)
+            graphs = Graphs(session, {"X": corpus, "queries": queries}, 1)
         values = partial(_values, _reduced(graphs, chosen, choice), owner)
         return lazy_matrix(session.resources, graphs.space(chosen), graphs.queries.source, graphs.corpus.source, values)
 

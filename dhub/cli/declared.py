@@ -26,6 +26,14 @@ from dhub.storage.locations import redact
 log = logging.getLogger("dhub")
 
 
+class _AnalysisCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for each in self.params:
+            if isinstance(each, flags.SwitchWithNames):
+                args = each.with_value(args)
+        return super().parse_args(ctx, args)
+
+
 def command_of(analysis: Analysis) -> click.Command:
     signature, params = analysis.signature, list[click.Parameter]()
     for name, metavar in analysis.positional.items():
@@ -40,7 +48,7 @@ def command_of(analysis: Analysis) -> click.Command:
     if signature.read_options:
         params += flags.read_flags()
     params += [*flags.run_flags(), *flags.CLUSTER, flags.JSON]
-    return click.Command(
+    return _AnalysisCommand(
         analysis.name.replace("_", "-"), callback=partial(_run, analysis), params=params, help=_help(analysis)
     )
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Any, get_args, get_origin, get_type_hints
 
 import click
 
+from dhub.checks import one_or_many
 from dhub.declaration.descriptions import RUN_OPTIONS, SHARED
 from dhub.declaration.parameters import Parameter, Usage
 from dhub.results.call import READ_OPTIONS, REPEATED, flag_of
@@ -27,13 +29,34 @@ class CommaList(click.ParamType):
         self._item = item
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[object]:
-        items = value.split(",") if isinstance(value, str) else value
+        items = value.split(",") if isinstance(value, str) else map(str, one_or_many(value))
         return [self._item.convert(item.strip(), param, ctx) for item in items if item.strip()]
+
+
+def _switch_or_names(ctx: click.Context, param: click.Parameter, value: str | None) -> bool | str:
+    return value or value is not None
+
+
+class SwitchWithNames(click.Option):
+    """`--remedies`, or `--remedies csls,nnn`. A path after it stays an argument of the command."""
+
+    def __init__(self, flag: str, metavar: str, meaning: str) -> None:
+        super().__init__([flag], metavar=metavar, help=meaning, callback=_switch_or_names)
+
+    def with_value(self, words: list[str]) -> list[str]:
+        """The same words, in which a bare switch has an empty value."""
+        has_names = [re.fullmatch(r"[A-Za-z_][\w, ]*", word) and not os.path.exists(word) for word in [*words[1:], ""]]
+        return [
+            f"{word}=" if word in self.opts and not names else word
+            for word, names in zip(words, has_names, strict=False)
+        ]
 
 
 def flag_for(parameter: Parameter, *aliases: str) -> click.Option:
     name, flag, default = parameter.name, flag_of(parameter.name), None if parameter.is_required else parameter.default
     meaning = re.sub(r"\bX\b", "DATA", parameter.meaning).replace("`", "")
+    if parameter.type is bool and parameter.usage.metavar:
+        return SwitchWithNames(flag, parameter.usage.metavar, meaning)
     if parameter.type is bool:
         flags = flag if default is False else f"{flag}/{flag_of(f'no_{name}')}"
         return click.Option([flags], is_flag=True, default=default, help=meaning)

@@ -15,7 +15,7 @@ from dhub.kernels.lists import TIE_RULES
 
 @dataclass(frozen=True)
 class Usage:
-    #: What a command's help calls the value.
+    #: What a command's help calls the value. A `bool` that has one is a switch that may also be given names.
     metavar: str | None = None
     #: (name, value) -> the value in its plain form, or an InputError.
     check: Callable[[str, Any], object] | None = None
@@ -84,6 +84,6 @@ class Parameter:
     def checked(self, value: object) -> object:
         if value is None and self.default is None:
             return None
-        if self.type is bool:
-            return bool(value)
-        return self.usage.check(self.name, value) if self.usage.check else value
+        if self.usage.check:
+            return self.usage.check(self.name, value)
+        return bool(value) if self.type is bool else value

@@ -22,10 +22,11 @@ class StoredIds(Source):
 
     @classmethod
     def of(cls, stored: StoredResult, name: str = "ids") -> StoredIds | None:
-        """A result keeps its ids once, for all its parts."""
-        top = replace(stored, prefix="")
-        values = top.array(name) or top.array(f"{name}_offsets")
-        return cls(values, top.array(f"{name}_utf8")) if values else None
+        """A result keeps its ids once, for all its parts that have none of their own."""
+        for part in (stored, replace(stored, prefix="")):
+            if values := part.array(name) or part.array(f"{name}_offsets"):
+                return cls(values, part.array(f"{name}_utf8"))
+        return None
 
     def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         return ((first, min(first + _BLOCK_ROWS, stop)) for first in range(start, stop, _BLOCK_ROWS))

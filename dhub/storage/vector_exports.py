@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dhub.errors import InputError, OutputError
 from dhub.storage import files
@@ -20,7 +23,7 @@ from dhub.storage.stored_ids import StoredIds
 from dhub.storage.stores import drafting
 
 _ENDINGS = (".npy", ".parquet", ".zarr")
-_BLOCK_VALUES = 2**21
+_BLOCK_VALUES, _BLOCKS_AHEAD = 2**21, 2
 
 
 def _ending(path: str | os.PathLike[str]) -> str:
@@ -51,8 +54,18 @@ def _blocks(vectors: Source) -> Iterator[tuple[range, np.ndarray]]:
     step = max(1, _BLOCK_VALUES // width)
     # Whole chunks, where they are not much larger, are decoded only once.
     step = -(-step // vectors.chunk_rows) * vectors.chunk_rows if vectors.chunk_rows <= 4 * step else 4 * step
-    for start in range(0, count, step):
-        yield range(start, stop := min(start + step, count)), np.asarray(vectors.read(start, stop), "<f4")
+
+    def read(start: int) -> tuple[range, np.ndarray]:
+        return range(start, stop := min(start + step, count)), np.asarray(vectors.read(start, stop), "<f4")
+
+    # The next blocks are computed while this one is written.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(_BLOCKS_AHEAD, "dhub-export") as pool:
+        ahead = deque[Future[tuple[range, np.ndarray]]]()
+        for start in range(0, count, step):
+            ahead.append(pool.submit(read, start))
+            if len(ahead) > _BLOCKS_AHEAD:
+                yield ahead.popleft().result()
+        yield from (each.result() for each in ahead)
 
 
 def _write_npy(path: str, vectors: Source) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import dhub
@@ -47,11 +47,14 @@ def test_equals_brute_force(reduction, data, how, layout, ties):
         if reduction in ("ls", "nicdm", "csls", "mp_gauss") and q < 10 and data.draw(st.booleans())
         else None
     )
+    # A bank's repeats count once.
+    distinct = None if bank is None else np.unique(bank, axis=0)
+    assume(distinct is None or len(distinct) >= q)
     with cut_into(*layout):
         graph = dhub.knn(
             x, k, queries=queries, reduction=reduction, reduction_k=q, reference=bank, ties=ties, seed=3, **how
         )
-    assert_definition(graph, reduction, x, k, q, how, queries, bank, ties)
+    assert_definition(graph, reduction, x, k, q, how, queries, distinct, ties)
 
 
 @pytest.mark.parametrize("layout", [(1, 10**6), (4, 211)])

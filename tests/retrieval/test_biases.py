@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
@@ -20,6 +20,10 @@ BIASES = ("csls", "nnn", "inverted_softmax", "sinkhorn")
 metrics = st.sampled_from([{}, {"metric": "cosine"}, {"metric": "cosine"}, {"metric": "dot"}, {"p": 1}, {"p": 0.5}])
 
 
+def distinct(bank):
+    return None if bank is None else np.unique(bank, axis=0)
+
+
 def assert_lists(graph, d, bias, self_join):
     expected = reference.lists(d + bias, graph.k, self_join=self_join, primary=d)
     np.testing.assert_array_equal(graph.indices.compute(), expected)
@@ -31,10 +35,11 @@ def assert_lists(graph, d, bias, self_join):
 @given(x=datasets(260), how=metrics, layout=layouts, own_bank=st.booleans(), self_join=st.booleans())
 def test_equals_the_definition(reduction, x, how, layout, own_bank, self_join):
     bank, queries = None if own_bank else x[::2] * 1.25, None if self_join else x[:15] * 0.75
+    assume(own_bank or len(distinct(bank)) >= 10)
     with cut_into(*layout):
         remedy = dhub.fit_remedy(x, reduction, reference=bank, **how)
         graph = dhub.knn(x, 5, queries=queries, reduction=remedy)
-    expected, deviation = reference.bias(reduction, reference.distances(x, bank, **how), own_bank)
+    expected, deviation = reference.bias(reduction, reference.distances(x, distinct(bank), **how), own_bank)
     bias = remedy.bias.compute()
     if deviation > 1e-9 * abs(expected).max() and deviation > 1e-12 * (how == {"metric": "cosine"}):
         np.testing.assert_allclose(bias, expected, rtol=0, atol=1e-3 * deviation)

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import pytrec_eval
+from click.testing import CliRunner
+from scipy.stats import ttest_rel
 
 import dhub
+from dhub.cli.commands import dhub as cli
 from tests import reference
 from tests.pipelines.commands import run, run_json
-from tests.retrieval.tasks import hub_ridden
+from tests.retrieval.tasks import hub_ridden, whitened
 from tests.support import awkward, cut_into
 
 pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
@@ -101,16 +104,19 @@ def test_from_judgements_to_an_index_on_the_command_line(tmp_path, monkeypatch):
 
 
 def test_each_row_of_the_table_is_that_remedy_on_a_bank_without_the_scored_queries():
+    names = ["csls", "nnn", "inverted_softmax", "sinkhorn", "ls", "nicdm", "whiten"]
     leaky = np.vstack([QUERIES[:30].astype(np.float32) * 3, BANK])
     with pytest.warns(dhub.DhubWarning, match="20 of the bank's 270 rows equal a scored query"):
         result = dhub.evaluate(
-            X, QUERIES, np.where(ROWS < 10, -1, ROWS), metric="cosine", reference=leaky, remedies=True
+            X, QUERIES, np.where(ROWS < 10, -1, ROWS), metric="cosine", reference=leaky, remedies=names
         )
     bank, d = np.delete(leaky, range(10, 30), 0), reference.distances(QUERIES[10:], X, "cosine")
-    assert len(result.rows) == 15
+    assert {row["reduction"] for row in result.rows} == {None, *names}
     for row in result.rows[1:]:
         if row["reduction"] in ("ls", "nicdm"):
             values = reference.secondary(row["reduction"], X, QUERIES[10:], bank, metric="cosine")[0]
+        elif row["reduction"] == "whiten":
+            values = 1 - whitened(QUERIES[10:], X, row["strength"]) @ whitened(X, X, row["strength"]).T
         else:
             to_bank = reference.distances(X, bank, "cosine")
             values = d + reference.bias(row["reduction"], to_bank, False, row["strength"], row["temperature"])[0]
@@ -139,7 +145,9 @@ def test_shuffled_judgements_get_no_recommendation():
         (ROWS + 1, {}, "gives 240 for query 239, which is no row of X"),
         (ROWS / 2, {}, "gives 0.5 for query 1"),
         ("absent.tsv", {}, "absent.tsv does not exist"),
-        (ROWS, {"remedies": True}, "needs a bank of typical queries"),
+        (ROWS, {"remedies": ["nnn"]}, "needs a bank of typical queries"),
+        (ROWS, {"remedies": ["whitn"]}, "remedies must be one of .*whiten.*, not 'whitn'"),
+        (ROWS, {"k": []}, "k must be a whole number"),
         (ROWS, {"reference": BANK}, "needs --remedies"),
         (ROWS, {"remedies": True, "reference": BANK[:, 1:]}, "23 features, and X has 24"),
         (ROWS, {"remedies": True, "reference": QUERIES}, "240 of the bank's 240 rows equal a scored query"),
@@ -164,3 +172,64 @@ def test_a_gain_that_may_be_luck_is_not_recommended():
     result = dhub.evaluate(corpus, queries[:6], np.arange(6), metric="cosine", reference=bank, remedies=True)
     assert result.gain_interval[0] < 0 < result.gain
     assert (result.recommendation, result.remedy) == (None, None)
+
+
+def test_several_cutoffs_come_from_one_run_and_gate_a_pipeline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, values in {"x": X, "q": QUERIES, "qrels": ROWS}.items():
+        np.save(f"{name}.npy", values)
+    words = shlex.split("evaluate x.npy --queries q.npy --qrels qrels.npy -k 10,100")
+    found, alone = run_json(*words), [dhub.evaluate(X, QUERIES, ROWS, k=k) for k in (10, 100)]
+    assert found["scores"] == alone[0].scores | alone[1].scores
+    assert found["blockers"] == alone[0].blockers
+    for margin, status in ((-0.01, 0), (0.01, 1)):
+        limits = ["--fail-below", "recall@100=0.5", "--fail-below", f"ndcg@10={found['scores']['ndcg@10'] + margin}"]
+        assert CliRunner().invoke(cli, [*words, *limits]).exit_code == status
+    bare, named = run_json("evaluate", "--remedies", *words[1:]), run_json(*words, "--remedies", "snn,whiten")
+    assert {row["reduction"] for row in bare["table"]} == {None, "whiten"}
+    assert {row["reduction"] for row in named["table"]} == {None, "snn", "whiten"}
+
+
+def test_repeated_queries_count_once_in_the_choice():
+    answers = np.random.default_rng(0).permutation(len(X))[:30]
+    how = {"metric": "cosine", "reference": BANK, "remedies": True}
+    once = dhub.evaluate(X, QUERIES[:30], answers, **how)
+    rounded = np.tile(QUERIES[:30], (10, 1)) * (1 + 1e-7 * np.random.default_rng(1).normal(size=(300, X.shape[1])))
+    often = dhub.evaluate(X, rounded, np.tile(answers, 10), **how)
+    assert often.gain_interval == pytest.approx(once.gain_interval)
+    assert "30 distinct queries among 300" in often.evidence
+
+
+def test_unit_vectors_get_a_remedy_that_an_index_can_serve():
+    corpus, queries, bank = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (X, QUERIES, BANK))
+    result = dhub.evaluate(corpus.astype(np.float16), queries, ROWS, reference=bank, remedies=True)
+    scores = (result.remedy.query_vectors(queries) @ result.remedy.corpus_vectors().T).compute()
+    assert (scores.argmax(axis=1) == ROWS).mean() > result.scores["recall@1"] + 0.05
+
+
+def test_two_evaluations_are_paired_by_query(tmp_path):
+    names, order = np.array([f"q{row}" for row in ROWS]), np.random.default_rng(0).permutation(len(X))
+    first = dhub.evaluate(X, QUERIES, ROWS, query_ids=names, k=[10, 50], out=tmp_path / "first")
+    narrow = dhub.evaluate(X[:, :12], QUERIES[order, :12], ROWS[order], query_ids=names[order], out=tmp_path / "second")
+    found = dhub.diff(first, narrow)
+    old, new = first.to_frame()["ndcg@10"][order].to_numpy(), narrow.to_frame()["ndcg@10"].to_numpy()
+    assert found.intervals["ndcg@10"] == pytest.approx(tuple(ttest_rel(new, old).confidence_interval()))
+    assert found.differences == pytest.approx(
+        {name: value - first.scores[name] for name, value in narrow.scores.items()}
+    )
+    assert [row["after"] - row["before"] for row in found.lost] == pytest.approx(np.sort(new - old)[:20])
+    assert all(row["id"] == names[order][row["row"]] for row in found.gained)
+    np.testing.assert_array_equal(found.to_frame()["ndcg@10"], new - old)
+    assert "points of ndcg@10 below the first" in str(found).splitlines()[0]
+    words = ["diff", str(tmp_path / "first"), str(tmp_path / "second")]
+    assert run_json(*words, "--out", tmp_path / "diff", "--report", tmp_path / "diff.html") == found.to_dict()
+    assert dhub.open_result(tmp_path / "diff").to_dict() == found.to_dict()
+    assert CliRunner().invoke(cli, [*words, "--fail-below", "ndcg@10=-0.01"]).exit_code == 1
+    for other, message in [
+        (dhub.evaluate(X, QUERIES[1:], ROWS[1:], query_ids=names[1:]), "1 are in only one, such as 'q0'"),
+        (dhub.evaluate(X, QUERIES[order], ROWS[order]), "different judgements"),
+        (dhub.evaluate(X, QUERIES, ROWS, k=3), "no cut-off in common"),
+        (dhub.knn(X), "the second result is none"),
+    ]:
+        with pytest.raises(dhub.DhubError, match=message):
+            dhub.diff(first, other)

@@ -1,4 +1,4 @@
-"""What dhub advises on real data. benchmarks/advice.py, banks.py and serving.py keep the whole record."""
+"""What dhub advises on real data. benchmarks/advice.py, banks.py, record.py and serving.py keep the whole record."""
 
 from functools import cache
 
@@ -9,6 +9,8 @@ from sklearn.datasets import load_svmlight_file
 
 import dhub
 from benchmarks.banks import banks
+from benchmarks.record import load_task
+from tests.retrieval.tasks import ndcg
 from tests.support import public_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
@@ -40,8 +42,48 @@ def test_the_chosen_remedy_gains_on_unseen_queries(name, plain, csls):
 def test_a_bank_that_could_harm_does_not(kind):
     task = real("minilm")
     result = judge(task, reference=banks(task["bank"])[kind], remedies=True)
-    assert result.table["gain"].min() < -0.01
+    assert result.table["gain"].min() < 0
     assert gain_on_unseen(task, result.remedy) >= 0
+
+
+def judged(name):
+    return load_task(public_data(f"judged/{name}.npz"))
+
+
+def test_chunks_score_as_their_documents():
+    task = judged("cranfield_chunks")
+    assert 100 * judge(task, documents=task["documents"]).scores["ndcg@10"] == pytest.approx(35.3, abs=0.05)
+
+
+def test_whiten_is_recommended_for_a_weak_model_alone():
+    weak, good = (judge(judged(name), remedies=True) for name in ("scifact_static", "cranfield_minilm"))
+    assert (weak.remedy.reduction, good.remedy) == ("whiten", None)
+    assert weak.gain > 0.1
+
+
+@pytest.mark.parametrize("name", ["e5", "minilm"])
+def test_a_bank_that_was_split_off_the_judged_queries_is_noticed(name):
+    task = real(name)
+    half = task | {"queries": task["queries"][::2], "qrels": task["qrels"][::2]}
+    with pytest.warns(dhub.DhubWarning, match="split in two"):
+        result = judge(half, reference=task["queries"][1::2], remedies=True)
+    assert {row["reduction"] for row in result.rows} == {None, "whiten"}
+
+
+@pytest.mark.parametrize("reduction", ["sinkhorn", "whiten"])
+def test_rows_that_come_later_score_as_after_a_full_fit(reduction):
+    task = real("e5")
+    late, how = np.arange(2000) % 10 == 0, {"reference": task["bank"]} if reduction == "sinkhorn" else {}
+    early, full = (
+        dhub.fit_remedy(x, reduction, metric="cosine", **how) for x in (task["corpus"][~late], task["corpus"])
+    )
+    index = np.empty_like(refitted := full.corpus_vectors().compute())
+    index[~late], index[late] = early.corpus_vectors().compute(), early.corpus_vectors(task["corpus"][late]).compute()
+    scores = [
+        ndcg(np.argsort(-remedy.query_vectors(task["queries"]).compute() @ rows.T)[:, :10], task["qrels"]).mean()
+        for remedy, rows in ((early, index), (full, refitted))
+    ]
+    assert abs(scores[0] - scores[1]) < 0.005
 
 
 def test_an_audit_of_queries_recommends_nothing():

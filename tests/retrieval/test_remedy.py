@@ -1,6 +1,7 @@
 """A fitted remedy gives the reduction's own lists, and its vectors give them to any index."""
 
 import pickle
+import shlex
 import shutil
 from pathlib import Path
 
@@ -15,8 +16,10 @@ import dhub
 from dhub.engine.session import Session
 from dhub.search.reductions.table import REDUCTIONS
 from dhub.sklearn import KNeighborsTransformer
+from tests import reference
 from tests.pipelines.commands import run, run_json
-from tests.retrieval.tasks import hub_ridden
+from tests.retrieval.tasks import hub_ridden, unit, whitened
+from tests.support import cut_into
 
 pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
 X, QUERIES, BANK = hub_ridden(150)
@@ -136,6 +139,14 @@ def test_a_remedy_finds_its_corpus_again_and_notices_a_change(monkeypatch):
     [
         (lambda _: dhub.fit_remedy(X, "sinkhorn", temperature=0), "temperature must be finite and above 0, not 0"),
         (lambda _: dhub.fit_remedy(X, "nnn", strength=-1), "strength must be finite and above 0"),
+        (lambda _: dhub.fit_remedy(X, "nnn", strength=0), "strength must be finite and above 0 for nnn"),
+        (lambda _: dhub.fit_remedy(X, "whiten", metric="dot"), "'whiten' needs .* and the metric is dot"),
+        (lambda _: dhub.fit_remedy(np.ones((9, 3)), "whiten"), "point in different directions"),
+        (lambda _: dhub.fit_remedy(X, "nicdm", metric="cosine").corpus_vectors(), "--queries-like-corpus"),
+        (lambda remedy: remedy.corpus_vectors(X[:, :5]), "have 5 features, and the corpus .* has 24"),
+        (lambda remedy: dhub.fit_remedy(X[:, :5], remedy), "have 5 features, and the corpus .* has 24"),
+        (lambda remedy: remedy.corpus_vectors(width=25), "width=25 is below the 26 columns"),
+        (lambda remedy: remedy.write_arrays("a.npz"), "Only whiten has a mean"),
         (lambda _: dhub.fit_remedy(X, "csls", temperature=1), "belongs to inverted_softmax and sinkhorn, not to csls"),
         (lambda _: dhub.fit_remedy(X, "sinkhorn", reference=BANK[:, :5]), "reference have 5 features, and X has 24"),
         (lambda _: dhub.fit_remedy(X, "nnn", reference=BANK[:3]), "the 3 rows of reference offer 3"),
@@ -158,3 +169,74 @@ def test_a_remedy_finds_its_corpus_again_and_notices_a_change(monkeypatch):
 def test_bad_input(call, message):
     with pytest.raises(dhub.DhubError, match=message):
         call(dhub.fit_remedy(X, "nnn", reference=BANK, metric="cosine"))
+
+
+@pytest.mark.parametrize("strength", [0, 1, 10])
+def test_whiten_follows_its_definition_everywhere(strength):
+    remedy = dhub.fit_remedy(X * np.arange(1, 151)[:, None], "whiten", strength=strength)
+    expected = 1 - whitened(QUERIES, X, strength) @ whitened(X, X, strength).T
+    corpus, queries = remedy.corpus_vectors().compute(), remedy.query_vectors(QUERIES).compute()
+    np.testing.assert_allclose(1 - queries @ corpus.T, expected, atol=2e-6)
+    remedy.write_arrays("arrays.npz")
+    arrays = np.load("arrays.npz")
+    np.testing.assert_allclose(unit((unit(QUERIES) - arrays["mean"]) @ arrays["matrix"]), queries, atol=1e-6)
+    np.testing.assert_array_equal(arrays["matrix"], remedy.matrix)
+    remedy = dhub.fit_remedy(X, "whiten", strength=strength)
+    with cut_into(3, 17):
+        graph = dhub.knn(X, queries=QUERIES, reduction=remedy)
+    np.testing.assert_array_equal(graph.indices, np.argsort(expected)[:, :10])
+    np.testing.assert_allclose(graph.distances, np.sort(expected)[:, :10], atol=1e-12)
+    np.testing.assert_allclose(dhub.pairwise_distances(QUERIES, X, reduction=remedy), expected, atol=1e-12)
+
+
+def test_whiten_takes_sparse_rows_zero_rows_and_copies():
+    rows = np.vstack([X * (abs(X) > 1), np.zeros(24), X[:1] * (abs(X[:1]) > 1)])
+    graph = dhub.knn(scipy.sparse.csr_array(rows), 151, reduction="whiten")
+    assert_same(graph, dhub.knn(rows, 151, reduction="whiten"))
+    assert (graph.distances[150].compute() == 1).all()
+    assert (graph.indices[0, 0].compute(), graph.distances[0, 0].compute()) == (151, 0)
+    assert dhub.audit(rows, reduction="whiten").reduction == "whiten"
+
+
+@pytest.mark.parametrize(("reduction", "metric"), [*SERVED, ("whiten", "cosine")])
+def test_a_new_row_gets_the_vector_that_it_would_have_had(reduction, metric):
+    remedy = dhub.fit_remedy(X, reduction, reference=None if reduction == "whiten" else BANK, metric=metric, out="kept")
+    old = remedy.corpus_vectors().compute()
+    for rows in (slice(20, 60), slice(7, 8)):
+        again = dhub.open_result("kept").corpus_vectors(X[rows]).compute()
+        # The fill is a root, which magnifies the bias's tolerance.
+        np.testing.assert_allclose(again[:, :25], old[rows, :25], atol=2e-3 * old[:, min(24, old.shape[1] - 1)].std())
+        np.testing.assert_allclose(np.linalg.norm(again, axis=1), np.linalg.norm(old[rows], axis=1), rtol=1e-3)
+    np.testing.assert_array_equal(remedy.corpus_vectors().compute(), old)
+
+
+def test_new_rows_and_a_width_on_the_command_line():
+    for name, rows in {"old": range(130), "new": range(130, 150)}.items():
+        pd.DataFrame({"id": [f"d{row}" for row in rows], "vector": list(X[rows])}).to_parquet(f"{name}.parquet")
+    np.save("bank.npy", BANK)
+    fit = "fit-remedy old.parquet --ids id --metric cosine --reduction sinkhorn"
+    with pytest.raises(dhub.DhubError, match="no bank of queries"):
+        run(*f"{fit} --vectors own.npy".split())
+    run(*f"{fit} --vectors own.npy --queries-like-corpus".split())
+    printed = " ".join(run(*f"{fit} --reference bank.npy --out kept".split()).split())
+    assert printed.startswith("An untested remedy")
+    assert "dhub evaluate old.parquet" in printed
+    assert "suit float and 8-bit indexes" in printed
+    run(*shlex.split("fit-remedy new.parquet --ids id --reduction kept --vectors added.parquet --width 32 --out added"))
+    added, remedy = pd.read_parquet("added.parquet"), dhub.open_result("kept")
+    assert added["id"].tolist() == [f"d{row}" for row in range(130, 150)]
+    np.testing.assert_array_equal(np.stack(added["vector"]), np.pad(remedy.corpus_vectors(X[130:]), ((0, 0), (0, 6))))
+    np.testing.assert_array_equal(dhub.open_result("added").corpus_vectors(X[:9]), remedy.corpus_vectors(X[:9]))
+    remedy.write_vectors("python.parquet", X="new.parquet", ids="id", width=32)
+    assert Path("python.parquet").read_bytes() == Path("added.parquet").read_bytes()
+    assert remedy.query_vectors(QUERIES, width=32).compute()[0, 24:].tolist() == [1, 0, 0, 0, 0, 0, 0, 0]
+
+
+def test_repeats_in_a_bank_count_once():
+    log = np.vstack([BANK, *[BANK[:3]] * 50])
+    with pytest.warns(dhub.DhubWarning, match="150 of the bank's 300 rows repeat an earlier one"):
+        remedy = dhub.fit_remedy(X, "nnn", reference=log)
+    expected = reference.bias("nnn", reference.distances(X, BANK), False, 0.75, None)[0]
+    np.testing.assert_allclose(remedy.bias, expected)
+    with pytest.raises(dhub.DhubError, match="leaves 3, and the reduction needs 10"):
+        dhub.knn(X, reduction="nnn", reference=log[150:])

@@ -1,143 +1,199 @@
-"""The evaluation: exact search scored against relevance judgements, and on request a remedy for it."""
+"""The evaluation: exact search or another tool's, scored against relevance judgements, and on request a remedy."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dhub.analyses.evaluate import trial
+from dhub.analyses.evaluate.documents import Chunking
+from dhub.analyses.evaluate.found import JoinedRun, join_run
 from dhub.analyses.evaluate.judgements import Judged, NamedRows, join
+from dhub.analyses.evaluate.paired import array_of
+from dhub.analyses.evaluate.ranking import Ranker
+from dhub.analyses.evaluate.repeats import bank_without, same_queries, split_off
+from dhub.analyses.evaluate.runs import Run
 from dhub.analyses.evaluate.scoring import Scorer
-from dhub.analyses.evaluate.trial import try_on_queries
 from dhub.analyses.fit_remedy.compute import corpus_record, remedy_part
 from dhub.analyses.hubness.summary import describe, id_of
 from dhub.engine.job import Input
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
 from dhub.errors import InputError
-from dhub.metrics.metric import EUCLIDEAN, Metric
+from dhub.metrics.metric import Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
+from dhub.search.reductions.bank import first_copies, only
 from dhub.search.reductions.choice import ReductionChoice, check_bank
-from dhub.stats.selection import FOLDS
+from dhub.search.reductions.table import REDUCTIONS
+from dhub.stats.selection import FOLDS, paired_interval
 from dhub.storage.inputs import Dataset
-from dhub.storage.inputs.qrels import Qrels
+from dhub.storage.inputs.qrels import Qrels, id_text
 from dhub.storage.results import Part
 from dhub.storage.source import Source
-from dhub.storage.subset import Subset, take
 
-#: The angular distance within which two rows are one query, stored at two lengths or in two number types.
-_SAME_DIRECTION = 1e-6
-
-
-def _only(data: Data, rows: np.ndarray) -> Data:
-    if len(rows) == data.n:
-        return data
-    return replace(data, source=Subset(data.source, rows), labels=None, ids=None, copies=None)
+#: A result of another tool, as it is joined and sorted.
+_FOUND_BYTES = 60
 
 
-def _beyond(distances: Source, least: float, rows: range) -> np.ndarray:
-    return rows.start + np.flatnonzero(take(distances, rows)[:, 0] > least)
-
-
-def _bank_without(session: Session, bank: Data, queries: Data, metric: Metric, needed: int) -> Data:
-    """A remedy that has seen the queries that score it would be flattered."""
-    sides = {"X": replace(queries, role="scored"), "queries": replace(bank, role="bank")}
-    nearest = Graphs(session, sides, 1).get(metric if metric.angular else EUCLIDEAN, 1).distances
-    kept = np.concatenate(
-        session.scan(nearest.shape, partial(_beyond, nearest, _SAME_DIRECTION if metric.angular else 0))
-    )
-    if len(kept) == bank.n:
-        return bank
-    found = f"{bank.n - len(kept):,} of the bank's {bank.n:,} rows equal a scored query"
-    if len(kept) < needed:
-        raise InputError(
-            f"{found}, which leaves too few. A remedy must be fitted on other queries than it is scored on."
-        )
-    session.warn(f"{found}, and are left out of it.")
-    return _only(bank, kept)
+def _fingerprints(judged: Judged, names: np.ndarray | None) -> np.ndarray:
+    """A number for each query's judgements, by which `diff` tells that two evaluations have the same."""
+    relevant = judged.relevant
+    known = np.maximum(relevant.documents, 0)
+    documents = np.where(relevant.documents < 0, "", list(map(id_text, known if names is None else names.take(known))))
+    entries = zip(documents.tolist(), relevant.grades.tolist(), strict=True)
+    return np.bincount(relevant.queries, [zlib.crc32(repr(entry).encode()) for entry in entries])
 
 
 @dataclass
 class Evaluator:
     corpus: Input
     qrels: Qrels
-    k: int
+    run: Run | None
+    cutoffs: Sequence[int]
     metric: Metric
     choice: ReductionChoice | None
     reduction_k: int
-    remedies: bool
+    #: Whether to try the usual ones, or those to try.
+    remedies: bool | Sequence[str]
     seed: int
     #: What `check` learns from the inputs.
     judged: Judged = field(init=False)
     record: dict[str, Any] = field(init=False)
+    chunking: Chunking | None = field(init=False)
+    found: JoinedRun | None = field(init=False, default=None)
+    tried: Sequence[str] = field(init=False)
+    #: For each scored query, a document that it must not find, or −1.
+    own: np.ndarray | None = field(init=False)
+    warnings: list[str] = field(init=False)
 
     def check(self, datasets: Mapping[str, Dataset]) -> None:
-        requests.check_search(datasets, self.metric, self.k)
+        queries, corpus, k = datasets["queries"], datasets["X"], max(self.cutoffs)
+        requests.check_search(datasets, self.metric, k)
         if self.choice:
             self.choice.check(datasets)
-        elif self.remedies:
-            requests.check_reduction(datasets, "nnn", self.reduction_k)
-        queries, corpus = datasets["queries"], datasets["X"]
+        usual = trial.usual_names("reference" in datasets, corpus.source.shape[1])
+        self.tried = usual if self.remedies is True else self.remedies or ()
+        for name in self.tried:
+            requests.check_reduction(datasets, name, self.reduction_k)
         self.record = corpus_record(self.corpus, corpus)
-        self.judged = join(
-            self.qrels,
-            NamedRows("query", "--query-ids (query_ids=)", queries.source.shape[0], queries.ids),
-            NamedRows("document", "--ids (ids=)", corpus.source.shape[0], corpus.ids),
-        )
+        asked = NamedRows("query", "--query-ids (query_ids=)", queries.source.shape[0], queries.ids)
+        documents = rows = NamedRows("document", "--ids (ids=)", corpus.source.shape[0], corpus.ids)
+        self.chunking = chunking = None if corpus.groups is None else Chunking.of(corpus.groups)
+        if chunking:
+            documents = NamedRows("document", "--documents (documents=)", len(chunking.names), chunking.names)
+            if k > documents.count:
+                raise InputError(f"k={k} exceeds the {documents.count:,} documents that --documents names.")
+        self.judged = join(self._qrels_for(asked), asked, documents)
+        self.own, self.warnings = None, list(self.judged.warnings)
         if self.remedies and (count := len(self.judged.rows)) < FOLDS:
             raise InputError(f"Choosing a remedy takes at least {FOLDS} judged queries, and there are {count}.")
+        chunks = (documents, chunking) if chunking else None
+        if self.run:
+            self.found = join_run(self.run, asked, self.judged.rows, rows, chunks, k, self.warnings.append)
+
+    def _qrels_for(self, queries: NamedRows) -> Qrels:
+        """With chunks, a number that answers a query names a document, and no row."""
+        answers = self.qrels.answers
+        if not self.chunking or answers is None or answers.dtype == object:
+            return self.qrels
+        if len(answers) != queries.count:
+            raise InputError(f"{self.qrels.name} has {len(answers):,} entries for {queries.count:,} queries.")
+        names = range(queries.count) if queries.ids is None else queries.ids[:]
+        pairs = zip(map(id_text, names), answers.tolist(), strict=True)
+        return Qrels(self.qrels.name, {query: {id_text(answer): 1.0} for query, answer in pairs if answer != -1})
 
     def _scored(self, session: Session, data: Mapping[str, Data], judged: Judged) -> dict[str, Data]:
-        used = {**data, "queries": _only(data["queries"], judged.rows)}
+        used = {**data, "queries": only(data["queries"], judged.rows)}
+        needed = self.choice.least_bank if self.choice else self.reduction_k
         if self.choice:
             self.choice.warn_of_bank(session, data)
-        elif self.remedies:
-            check_bank(session, data["reference"], self.reduction_k)
         if "reference" in data:
-            needed = (self.choice and self.choice.reduction.least_neighbors) or self.reduction_k
-            used["reference"] = _bank_without(session, data["reference"], used["queries"], self.metric, needed)
+            check_bank(session, data["reference"], needed)
+            metric = trial.served_metric(self.metric, data["X"])
+            bank = bank_without(session, data["reference"], used["queries"], metric, needed)
             # A remedy's fingerprint follows its bank.
-            used["reference"] = replace(
-                used["reference"], digest=f"{data['reference'].digest} {data['queries'].digest}"
-            )
+            used["reference"] = replace(bank, digest=f"{data['reference'].digest} {data['queries'].digest}")
         return used
 
     def compute(self, session: Session, data: Mapping[str, Data]) -> Part:
-        corpus, queries, metric, k = data["X"], data["queries"], self.metric, self.k
-        for message in self.judged.warnings:
+        corpus, queries = data["X"], data["queries"]
+        for message in self.warnings:
             session.warn(message)
-        judged = self.judged.of_first(queries.n, corpus.n)
-        graphs = Graphs(session, self._scored(session, data, judged), max(k, self.reduction_k) if self.remedies else k)
-        graph, scorer = graphs.get(metric, k, self.choice), Scorer.of(session, judged.relevant)
-        scores = scorer.scores(graph)
+        chunking = self.chunking and self.chunking.of_first(corpus.n)
+        names, count = (chunking.names, len(chunking.names)) if chunking else (corpus.ids, corpus.n)
+        judged, of_rows = self.judged.of_first(queries.n, count), chunking.of_rows if chunking else None
+        own = None if self.own is None else self.own[: len(judged.rows)]
+        ranker = Ranker(Graphs(session, self._scored(session, data, judged), 1), max(self.cutoffs), of_rows, own)
+        scorer, repeats = Scorer.of(session, judged.relevant, self.cutoffs, count), first_copies(queries)
+        lists = ranker.lists(self.metric, self.choice)
         part = Part(
             {
                 "n_corpus": corpus.n,
+                "n_documents": chunking and count,
                 "n_queries": len(judged.rows),
                 "n_left_out": queries.n - len(judged.rows),
-                "k": k,
-                **metric.to_dict(),
+                "k": self.cutoffs[0],
+                **self.metric.to_dict(),
                 "reduction": self.choice and self.choice.reduction.name,
-                "scores": {name: values.mean() for name, values in scores.items()},
-                "blockers": scorer.blockers(graph, corpus.ids),
-            }
+            },
+            {"repeats": repeats},
         )
-        for name, values in scores.items():
-            part.arrays[name.replace("@", "_at_")] = column = np.full(queries.n, np.nan)
+        scores = scorer.scores(lists)
+        if self.found:
+            exact, lists = scores, self._found_lists(session, self.found, lists, own, count, part)
+            scores = scorer.scores(lists)
+            part.summary |= {
+                "exact_scores": {name: values.mean() for name, values in exact.items()},
+                "differences": {name: np.mean(scores[name] - exact[name]) for name in exact},
+                "intervals": {
+                    name: paired_interval(scores[name] - exact[name], repeats[judged.rows]) for name in exact
+                },
+            }
+        part.summary["scores"] = {name: values.mean() for name, values in scores.items()}
+        part.summary["blockers"] = scorer.blockers(lists, names)
+        for name, values in (scores | {"judgements": _fingerprints(judged, names)}).items():
+            part.arrays[array_of(name)] = column = np.full(queries.n, np.nan)
             column[judged.rows] = values
-        part.include("hubness", describe(session, graph.indices, corpus.n, False, None, (corpus.ids, None)))
+        part.include("hubness", describe(session, scorer.at_first_cutoff(lists), count, False, None, (names, None)))
         for hub in part.summary["hubness"]["top_hubs"]:
             for query in hub["listed_by"]:
                 query |= {"row": (row := int(judged.rows[query["row"]])), "id": id_of(queries.ids, row)}
         if self.remedies:
-            summary, best = try_on_queries(graphs, metric, k, self.reduction_k, scorer, self.seed)
-            part.summary |= summary
-            if best:
-                part.include("remedy", remedy_part(graphs, metric, best, self.record))
+            self._try_remedies(ranker, scorer, lists, judged, of_rows, part)
         if queries.ids is not None:
             part.arrays["query_ids"] = queries.ids
+        if chunking:  # the hubs are documents, and a remedy's rows are chunks
+            part.arrays["hubness.ids"] = chunking.names
         return part.with_ids(corpus.ids)
+
+    @staticmethod
+    def _found_lists(
+        session: Session, found: JoinedRun, exact: Source, own: np.ndarray | None, n_documents: int, part: Part
+    ) -> Source:
+        session.reserve(found.entries.size * _FOUND_BYTES, f"the {found.entries.size:,} results in {found.name}")
+        lists, read_as = found.lists(exact.read(0, exact.shape[0]), own, n_documents)
+        part.summary["found"] = {"name": found.name, "paired_by": found.paired_by, "read_as": read_as}
+        return session.store("found", lists)
+
+    def _try_remedies(
+        self, ranker: Ranker, scorer: Scorer, plain: Source, judged: Judged, of_rows: np.ndarray | None, part: Part
+    ) -> None:
+        graphs, names, doubt = ranker.graphs, self.tried, None
+        served = trial.served_metric(self.metric, graphs.corpus)
+        has_bank = graphs.reference is not graphs.corpus
+        if has_bank and (reason := split_off(graphs, served, of_rows, judged.relevant.documents)):
+            names = [name for name in names if not REDUCTIONS[name].takes_reference]
+            graphs.session.warn(doubt := f"{reason}, so none was tried on it. Use a query log, or other queries.")
+        tried = trial.candidates(graphs, self.metric, names, self.reduction_k)
+        repeats = same_queries(graphs.session, graphs.queries, served)
+        summary, best = trial.try_on_queries(ranker, scorer, plain, tried, repeats, self.seed)
+        part.summary |= summary | {"evidence": " ".join(filter(None, (summary["evidence"], doubt)))}
+        if best:
+            remedy = remedy_part(graphs, best.metric, best.choice, self.record)
+            remedy.summary["evidence"] = summary["evidence"]
+            part.include("remedy", remedy)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from dhub.analyses.evaluate import charts
+from dhub.analyses.evaluate.paired import array_of, change_in_words, changes_table
 from dhub.analyses.fit_remedy.result import Remedy
 from dhub.analyses.hubness.result import Hubness
 from dhub.analyses.select_p import rivals
@@ -30,9 +31,10 @@ from dhub.rendering.document import (
     strong,
 )
 from dhub.rendering.formats import distance_name, number, points, share
-from dhub.results.base import Result
+from dhub.results.base import Reading, Result
 from dhub.results.call import Call
 from dhub.results.points import ColumnReader, PerPoint, stored_columns
+from dhub.search.reductions.table import REDUCTIONS
 from dhub.storage.locations import redact
 from dhub.storage.results import StoredResult
 from dhub.storage.stored_ids import StoredIds
@@ -58,18 +60,23 @@ def _next_command(remedy: Remedy, stored: StoredResult) -> str:
         fit = call.applied("fit_remedy", kept, reduction=redact(stored.url).removeprefix(os.getcwd() + os.sep))
     else:
         settings = {name: getattr(remedy, name) for name in ("reduction", "strength", "temperature")}
-        fit = call.applied(
-            "fit_remedy", [*kept, "reference", "reference_key", "metric", "p", "reduction_k"], **settings
-        )
+        settings |= {"p": remedy.p} if remedy.metric == "minkowski" else {"metric": remedy.metric}
+        bank = ["reference", "reference_key", "reduction_k"] if REDUCTIONS[remedy.reduction].takes_reference else []
+        fit = call.applied("fit_remedy", [*kept, *bank], **settings)
+    if (
+        isinstance(column := call.arguments.get("documents"), str)
+        and column in stored.manifest["inputs"]["X"]["left_out"]
+    ):
+        fit = replace(fit, arguments=fit.arguments | {"drop": [*fit.arguments.get("drop", ()), column]})
     index = "index.parquet" if StoredIds.of(stored) else "index.npy"
-    if remedy.query_columns:
+    if remedy.query_columns is not None:
         return f"{fit} --vectors {index}" if fit.is_command else f'result.remedy.write_vectors("{index}")'
     return f"{fit} --out remedy.zarr" if fit.is_command else "dhub.knn(X, queries=queries, reduction=result.remedy)"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Evaluation(Result, PerPoint):
-    """How well exact search finds the documents that were judged relevant, as `evaluate` returns it.
+    """How well a search finds the documents that were judged relevant, as `evaluate` returns it.
 
     `to_frame` and `write_table` give a row for each query, with its scores.
 
@@ -77,14 +84,21 @@ class Evaluation(Result, PerPoint):
     ----------
     n_corpus, n_queries : int
         The rows that were searched, and the queries that were scored.
+    n_documents : int or None
+        With `documents`, how many there are. `hubness` and `blockers` are then about documents.
     n_left_out : int
         The queries that were left out, because they have no relevant document.
     k : int
-        The length of the lists.
+        The length of the lists, or the first of several.
     metric, p, reduction
         The distance that was scored.
     scores : dict
-        `recall@1`, `recall@K`, `mrr@K` and `ndcg@K`, with `k` for K: the means over the scored queries, from 0 to 1.
+        `recall@1`, `recall@K`, `mrr@K` and `ndcg@K`, for each cut-off K: means over the scored queries, from 0 to 1.
+        With `found`, they are those of its lists.
+    exact_scores, differences, intervals : dict or None
+        With `found`: the scores of exact search, `scores` less those, and the paired 95% interval of each difference.
+    found : dict or None
+        Its `name`, what its lists were `paired_by` with the queries, and what their entries were `read_as`.
     hubness : Hubness
         Of the scored queries' lists.
     blockers : list of dict
@@ -121,6 +135,11 @@ class Evaluation(Result, PerPoint):
     scores: dict[str, float]
     hubness: Hubness
     blockers: list[dict[str, Any]]
+    n_documents: int | None = None
+    exact_scores: dict[str, float] | None = None
+    differences: dict[str, float] | None = None
+    intervals: dict[str, list[float]] | None = None
+    found: dict[str, str] | None = None
     rows: list[dict[str, Any]] | None = None
     gain: float | None = None
     gain_interval: list[float] | None = None
@@ -147,11 +166,10 @@ class Evaluation(Result, PerPoint):
     @property
     def query_scores(self) -> dict[str, da.Array]:
         """Each of `scores` for every query, in their order. It is NaN for those left out."""
-        return {name: array for name in self.scores if (array := self._array(self._array_of(name))) is not None}
+        return {name: array for name in self.scores if (array := self._array(array_of(name))) is not None}
 
-    @staticmethod
-    def _array_of(score: str) -> str:
-        return score.replace("@", "_at_")
+    def _readings(self, name: str) -> list[Reading]:
+        return [Reading(name, self.scores[name])]
 
     def to_dict(self) -> dict[str, Any]:
         return {"table" if name == "rows" else name: value for name, value in super().to_dict().items()}
@@ -160,20 +178,38 @@ class Evaluation(Result, PerPoint):
         return StoredIds.of(self._stored, "query_ids")
 
     def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
-        arrays = {name: self._array_of(name) for name in self.scores}
+        arrays = {name: array_of(name) for name in self.scores}
         return self.n_queries + self.n_left_out, stored_columns(self._stored, **arrays)
 
+    def _beside_exact(self, how: Mapping[str, str]) -> Headline:
+        ndcg, exact, intervals = f"ndcg@{self.k}", self.exact_scores or {}, self.intervals or {}
+        words, tone = change_in_words("It", "exact search", ndcg, self.scores[ndcg] - exact[ndcg], intervals[ndcg])
+        joined = (
+            f"The lists in {how['name']} were paired with the queries by {how['paired_by']}, and hold {how['read_as']}."
+        )
+        table = changes_table(("exact", "found"), exact, self.scores, intervals)
+        return Headline(
+            f"Your search has an {ndcg} of {share(self.scores[ndcg])}. {words}",
+            [table, Paragraph(joined), self._left_out()],
+            tone,
+        )
+
+    def _left_out(self) -> Paragraph | None:
+        words = f"{self.n_left_out:,} more queries have no relevant document and are left out."
+        return Paragraph(words) if self.n_left_out else None
+
     def _headline(self) -> Headline:
+        if self.found:
+            return self._beside_exact(self.found)
         ndcg, scores = f"ndcg@{self.k}", ", ".join(f"{name} {share(value)}" for name, value in self.scores.items())
-        nodes: list[Node] = [
+        nodes: list[Node | None] = [
             Paragraph(f"{'Plain search scores' if self.rows else 'The scores are'} {scores}."),
             Tiles([(share(value), name, _MEANINGS[name.partition("@")[0]]) for name, value in self.scores.items()]),
+            self._left_out(),
         ]
-        if self.n_left_out:
-            nodes.append(Paragraph(f"{self.n_left_out:,} more queries have no relevant document and are left out."))
         if not self.rows:
             if self.blockers and not self.reduction:
-                flags: Text = ["add ", code("--remedies"), " and a bank of other queries as ", code("--reference")]
+                flags: Text = ["add ", code("--remedies"), ", and any other queries as ", code("--reference")]
                 nodes.append(Paragraph([strong("Next:"), " to try remedies, ", flags, " (remedies=True, reference=)."]))
             return Headline(f"{ndcg} is {share(self.scores[ndcg])}", nodes)
         nodes.append(Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"]))
@@ -225,9 +261,10 @@ class Evaluation(Result, PerPoint):
     def _document(self) -> Document:
         hubness, distance = self.hubness, distance_name(self.metric, self.p, self.reduction)
         skewness = f"Skewness is {number(hubness.skewness)}, and chance gives {number(hubness.chance['skewness'])}."
+        chunks = f" in {self.n_corpus:,} chunks" if self.n_documents else ""
         return Document(
             "Search quality",
-            f"{self.n_queries:,} queries against {self.n_corpus:,} documents, {distance}",
+            f"{self.n_queries:,} queries against {self.n_documents or self.n_corpus:,} documents{chunks}, {distance}",
             self._headline(),
             [
                 self._blocker_section(),

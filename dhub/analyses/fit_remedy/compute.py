@@ -7,11 +7,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from dhub import defaults
+from dhub.analyses.fit_remedy import new_rows
+from dhub.analyses.fit_remedy.widened import Calibration
 from dhub.analyses.hubness.summary import id_of
 from dhub.engine.job import Input, Job
 from dhub.engine.session import Session
@@ -23,10 +25,10 @@ from dhub.search import requests
 from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import ReductionChoice, parameters_of, reads_of
 from dhub.search.reductions.columns import Scaled
-from dhub.search.reductions.table import MutualProximity, Reduction
+from dhub.search.reductions.table import MutualProximity, Reduction, Whitening
 from dhub.storage.inputs import Dataset
 from dhub.storage.locations import absolute, redact
-from dhub.storage.results import Part
+from dhub.storage.results import Part, StoredResult
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 
@@ -34,14 +36,16 @@ _MOST_DEMOTED, _BINS, _MOST_COPIES = 20, 40, 100
 
 
 def can_be_served(reduction: Reduction, metric: Metric) -> bool:
-    """Whether an inner product of slightly wider vectors ranks the same."""
+    """Whether an inner product of other vectors ranks the same."""
+    if isinstance(reduction, Whitening):
+        return True
     return metric in {"bias": (COSINE, DOT), "scale": (COSINE,), None: ()}[reduction.serves_as]
 
 
-def _query_columns(metric: Metric, bank: Data) -> list[float]:
+def _query_columns(reduction: Reduction, metric: Metric, bank: Data) -> list[float]:
     """The first is as long as a query, so that the column that it meets is as large as any other feature."""
     if metric == COSINE:
-        return [1.0, 0.0]
+        return [1.0, 0.0] if reduction.serves_as else []
     with np.errstate(all="ignore"):
         length = np.sqrt(np.square(bank.sample).sum() / len(bank.sample)) if bank.sample.size else bank.magnitude
     return [float(2.0 ** np.round(np.log2(length))) if 1e-30 < length < 1e30 else 1.0]
@@ -85,6 +89,8 @@ def corpus_record(given: Input, dataset: Dataset) -> dict[str, Any]:
     stored = isinstance(given.data, str | os.PathLike)
     columns = {what: name for what in ("labels", "ids") if isinstance(name := getattr(given, what), str)}
     options = asdict(given.options) | {"key": dataset.summary.get("key")}
+    if isinstance(given.groups, str) and given.groups in dataset.summary["left_out"]:
+        options["drop"] = (*given.options.drop, given.groups)
     return {
         "location": redact(absolute(given.data)) if stored else None,
         "options": {name: value for name, value in options.items() if value not in (None, ())},
@@ -93,38 +99,78 @@ def corpus_record(given: Input, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def remedy_part(graphs: Graphs, metric: Metric, choice: ReductionChoice, record: dict[str, Any] | None) -> Part:
-    """With a `record` of no location, a remedy that an index can serve keeps a copy of its corpus."""
+def values_of(reduction: Reduction, statistics: Source) -> Source:
+    """Each row's bias or scale."""
+    return Scaled(statistics, -0.5 if reduction.serves_as == "bias" else 1, flat=True)
+
+
+def _fingerprint(*identity: object) -> str:
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+
+
+def _fit(graphs: Graphs, metric: Metric, choice: ReductionChoice, keeps_bank: bool) -> Part:
     corpus, bank, reduction = graphs.corpus, graphs.reference, choice.reduction
-    statistics, served = graphs.corpus_statistics(metric, choice), can_be_served(reduction, metric)
-    if choice.fitted:
-        summary = dict(choice.fitted.summary)
+    arrays: dict[str, Any] = {"statistics": graphs.corpus_statistics(metric, choice)}
+    softmax = graphs.softmax(metric) if reduction.setting == "temperature" else None
+    temperature = softmax and softmax.temperature(choice.temperature)
+    summary = {
+        "reduction": reduction.name,
+        **metric.to_dict(),
+        "reduction_k": choice.k if reduction.least_neighbors is None else None,
+        "strength": choice.strength,
+        "temperature": temperature,
+        "deviation": softmax and softmax.deviation,
+        "n": corpus.n,
+        "d": corpus.source.shape[1],
+        "n_reference": bank.n if bank is not corpus and reduction.takes_reference else None,
+        "query_columns": _query_columns(reduction, metric, bank) if can_be_served(reduction, metric) else None,
+        "sketched_for": graphs.sketch_form(metric) if isinstance(reduction, MutualProximity) else None,
+    }
+    summary["fingerprint"] = _fingerprint(summary, corpus.digest, bank.digest, graphs.order)
+    summary |= {"n_fitted": corpus.n, "pivot": softmax and softmax.pivot}
+    if keeps_bank and reduction.serves_as and bank.source.nnz is None:
+        arrays["bank"] = bank.source
+        if softmax and temperature and reduction.name == "sinkhorn":
+            arrays["bank_logs"] = softmax.bank_logs[temperature]
+    return Part(summary, arrays)
+
+
+def _carried_over(session: Session, remedy: StoredResult, rows: Data) -> Part:
+    """A fitted remedy for its own corpus again, or for new rows that are to stand beside it."""
+    summary = dict(remedy.summary)
+    arrays = {name: array for name in ("statistics", "bank", "bank_logs") if (array := remedy.array(name))}
+    if rows.digest == summary["corpus"]["digest"]:
+        return Part(summary, dict(arrays))
+    statistics = new_rows.statistics(session, remedy, rows)
+    summary |= {"n": rows.n, "fingerprint": _fingerprint(summary["fingerprint"], rows.digest), "has_new_rows": True}
+    if summary["query_columns"]:
+        summary["calibration"] = vars(Calibration.of(remedy))
+    return Part(summary, {**arrays, "statistics": statistics})
+
+
+def remedy_part(
+    graphs: Graphs,
+    metric: Metric,
+    choice: ReductionChoice,
+    record: dict[str, Any] | None,
+    queries_like_corpus: bool = False,
+) -> Part:
+    """With a `record` of no location, a remedy that an index can serve keeps a copy of its corpus."""
+    corpus, reduction, served = graphs.corpus, choice.reduction, can_be_served(choice.reduction, metric)
+    if choice.fitted and choice.fitted.stored:
+        part = _carried_over(graphs.session, choice.fitted.stored, corpus)
     else:
-        softmax = graphs.softmax(metric) if reduction.setting == "temperature" else None
-        summary = {
-            "reduction": reduction.name,
-            **metric.to_dict(),
-            "reduction_k": choice.k if reduction.least_neighbors is None else None,
-            "strength": choice.strength,
-            "temperature": softmax and softmax.temperature(choice.temperature),
-            "deviation": softmax and softmax.deviation,
-            "n": corpus.n,
-            "d": corpus.source.shape[1],
-            "n_reference": None if bank is corpus else bank.n,
-            "query_columns": _query_columns(metric, bank) if served else None,
-            "sketched_for": graphs.sketch_form(metric) if isinstance(reduction, MutualProximity) else None,
-        }
-        identity = summary, corpus.digest, bank.digest, graphs.order
-        summary["fingerprint"] = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-    part = Part(summary | {"corpus": {"digest": corpus.digest, **(record or {})}, "most_demoted": []})
-    part.arrays["statistics"] = statistics
+        is_own_bank = graphs.reference is corpus
+        part = _fit(graphs, metric, choice, record is not None and (queries_like_corpus or not is_own_bank))
+        part.summary["needs_bank"] = is_own_bank and reduction.serves_as is not None
+    if queries_like_corpus:
+        part.summary["needs_bank"] = False
+    part.summary |= {"corpus": {"digest": corpus.digest, **(record or {})}, "most_demoted": []}
     if reduction.serves_as:
-        is_bias = reduction.serves_as == "bias"
-        values = Scaled(statistics, -0.5 if is_bias else 1, flat=True)
-        part.arrays[reduction.serves_as] = values
-        part.summary |= _describe(graphs.session, values, 1 if is_bias else -1, corpus.ids)
-    if served and corpus.copies and len(corpus.copies.members):
-        part.arrays["earlier_copies"] = _earlier_copies(corpus.copies, corpus.n)
+        part.arrays[reduction.serves_as] = values = values_of(reduction, cast(Source, part.arrays["statistics"]))
+        part.summary |= _describe(graphs.session, values, 1 if reduction.serves_as == "bias" else -1, corpus.ids)
+        if served and corpus.copies and len(corpus.copies.members):
+            part.arrays["earlier_copies"] = _earlier_copies(corpus.copies, corpus.n)
     if served and record and record["location"] is None and corpus.source.nnz is None:
         part.arrays["corpus"] = corpus.source
     return part
@@ -137,26 +183,31 @@ def remedy_job(
     ties: str = defaults.TIES,
     seed: int = defaults.SEED,
     for_index: bool = True,
+    queries_like_corpus: bool = False,
 ) -> Job:
     """A remedy that is not `for_index` keeps nothing by which to find its corpus again."""
     record: dict[str, Any] = {}
 
     def check(datasets: Mapping[str, Dataset]) -> None:
         requests.check_search(datasets, metric, None)
-        # As for a search with queries, which is what a remedy is for.
-        choice.check({**datasets, "queries": datasets["X"]})
+        if choice.fitted and choice.fitted.stored:
+            new_rows.check_width(choice.fitted.stored, datasets["X"].source)
+        else:
+            # As for a search with queries, which is what a remedy is for.
+            choice.check({**datasets, "queries": datasets["X"]})
         record.update(corpus_record(inputs["X"], datasets["X"]))
 
     def compute(session: Session, data: Mapping[str, Data]) -> Part:
         choice.warn_of_bank(session, data)
         graphs = Graphs(session, data, 1, ties, seed)
-        return remedy_part(graphs, metric, choice, record if for_index else None).with_ids(data["X"].ids)
+        part = remedy_part(graphs, metric, choice, record if for_index else None, queries_like_corpus)
+        return part.with_ids(data["X"].ids)
 
     parameters = metric.to_dict() | parameters_of(choice) | {"ties": ties, "seed": seed}
     parameters |= {name: None if choice.fitted else getattr(choice, name) for name in ("strength", "temperature")}
     corpus = replace(
         inputs["X"],
         needs_distances=choice.reduction.needs_distances,
-        find_copies=for_index and can_be_served(choice.reduction, metric),
+        find_copies=for_index and choice.reduction.serves_as is not None and can_be_served(choice.reduction, metric),
     )
     return Job(inputs | {"X": corpus}, compute, check, parameters, reads_of(choice), kind="fit_remedy")

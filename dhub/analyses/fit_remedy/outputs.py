@@ -11,6 +11,7 @@ import click
 from dhub.analyses.fit_remedy import serving
 from dhub.analyses.fit_remedy.compute import can_be_served
 from dhub.analyses.fit_remedy.result import Remedy
+from dhub.analyses.fit_remedy.widened import check_width
 from dhub.declaration.outputs import Invocation, Output, file_flag, table
 from dhub.engine.job import Input, Job
 from dhub.errors import InputError, NotFoundError
@@ -19,6 +20,7 @@ from dhub.search.reductions.table import REDUCTIONS
 from dhub.storage import files, vector_exports
 from dhub.storage.inputs.destination import refuse_overlaps
 from dhub.storage.locations import absolute, redact
+from dhub.storage.single_file import check_place
 
 log = logging.getLogger("dhub")
 
@@ -43,6 +45,16 @@ def _prepare(run: Invocation) -> Callable[[Remedy], None]:
     reduction, metric = REDUCTIONS[job.parameters["reduction"]], resolve(job.parameters["metric"], job.parameters["p"])
     if paths and not can_be_served(reduction, metric):
         raise InputError(serving.why_not(reduction.name, metric.label))
+    is_fitted, is_own_bank = job.parameters["remedy"], "reference" not in job.inputs
+    if paths and reduction.serves_as and is_own_bank and not (is_fitted or job.parameters["queries_like_corpus"]):
+        raise InputError(serving.why_a_bank(reduction.name))
+    if (width := run.flags["width"]) is not None:
+        if not paths:
+            raise InputError("--width pads the vectors, so it needs --vectors or --query-vectors.")
+        check_width(width, 1)
+    if arrays := run.files.get("arrays"):
+        serving.check_arrays(reduction.name, arrays)
+        check_place(arrays, options.overwrite)
     if queries:
         run = replace(run, job=replace(job, inputs=job.inputs | {"queries": queries}))
         if options.out is not None:
@@ -59,9 +71,12 @@ def _prepare(run: Invocation) -> Callable[[Remedy], None]:
                 if name == "vectors"
                 else {"queries": queries, "query_ids": run.flags["query_ids"]}
             )
-            remedy.write_vectors(path, overwrite=options.overwrite, scratch=options.scratch, **rows)
+            remedy.write_vectors(path, width=width, overwrite=options.overwrite, scratch=options.scratch, **rows)
             log.info("The %s are in %s.", name.replace("_", " "), redact(path))
-        if not (paths or options.out or "table" in run.files):
+        if arrays:
+            remedy.write_arrays(arrays, overwrite=options.overwrite)
+            log.info("The mean and the matrix are in %s.", redact(arrays))
+        if not (paths or arrays or options.out or "table" in run.files):
             log.warning("The remedy was not kept; add --out, --vectors or --table to keep it.")
 
     return write
@@ -72,6 +87,8 @@ VECTORS = Output(
     [
         file_flag("--vectors", "Write the corpus's vectors for an index as .npy, .parquet or .zarr."),
         file_flag("--query-vectors", "Write the --queries as that index takes them."),
+        file_flag("--arrays", "Write whiten's mean and matrix to an .npz file, for a server without dhub."),
+        click.Option(["--width"], type=int, metavar="N", help="Pad the vectors with zeros to this many columns."),
         click.Option(["--queries"], metavar="PATH", help="The rows for --query-vectors."),
         click.Option(["--queries-key"], metavar="NAME", help="--key for those rows."),
         click.Option(["--query-ids"], metavar="FILE|COLUMN", help="A name for each of them."),

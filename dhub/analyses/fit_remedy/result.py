@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from dhub.analyses.fit_remedy import charts, serving
+from dhub.analyses.fit_remedy import charts, indexes, serving
 from dhub.analyses.select_p import rivals
 from dhub.errors import InputError
 from dhub.rendering.charts import Chart
@@ -21,6 +21,7 @@ from dhub.rendering.document import (
     Text,
     code,
     named,
+    strong,
 )
 from dhub.rendering.formats import distance_name, metric_name, number
 from dhub.results.base import Result
@@ -28,6 +29,7 @@ from dhub.results.points import ColumnReader, PerPoint, stored_columns
 
 if TYPE_CHECKING:
     import dask.array as da
+    import numpy as np
 
 _SHOWN_ROWS = 10
 
@@ -53,9 +55,15 @@ class Remedy(Result, PerPoint):
         The rows of the bank, or None if the corpus was its own.
     query_columns : list of float or None
         What `query_vectors` appends to each query, after scaling it to length 1 if the metric is cosine.
-        None if no index can serve this remedy.
+        It is empty for whiten, and None if no index can serve this remedy.
     most_demoted : list of dict
         The `row`, `id` and `value` (bias or scale) of the rows that it moves down most.
+    evidence : str or None
+        What `evaluate` measured, if it recommended this remedy. Otherwise the remedy is untested.
+    needs_bank : bool
+        Whether it gives no vectors, because the corpus was its bank although the queries may be of another kind.
+    has_new_rows : bool
+        Whether its rows came after the fit, and are to stand beside the fitted ones.
 
     Examples
     --------
@@ -80,6 +88,19 @@ class Remedy(Result, PerPoint):
     n_reference: int | None
     query_columns: list[float] | None
     most_demoted: list[dict[str, Any]]
+    evidence: str | None = None
+    needs_bank: bool = False
+    has_new_rows: bool = False
+
+    @property
+    def mean(self) -> np.ndarray | None:
+        """What whiten takes off a vector of length 1; None for the others."""
+        return self._stored.whole("statistics")[0] if self.reduction == "whiten" else None
+
+    @property
+    def matrix(self) -> np.ndarray | None:
+        """What whiten then multiplies it by, as `(x - mean) @ matrix`; None for the others."""
+        return self._stored.whole("statistics")[1:] if self.reduction == "whiten" else None
 
     @property
     def bias(self) -> da.Array | None:
@@ -91,13 +112,16 @@ class Remedy(Result, PerPoint):
         """Each row's scale under ls and nicdm, whose root its distance is divided by; None for the others."""
         return self._array("scale")
 
-    def corpus_vectors(self, X: object = None) -> da.Array:
+    def corpus_vectors(self, X: object = None, *, width: int | None = None) -> da.Array:
         """The rows to put into a vector index, in place of the corpus's.
 
         Parameters
         ----------
         X : like `fit_remedy`'s, optional
-            The corpus, if it has moved since the fit or is a sparse matrix in memory. Its content is checked.
+            New rows, whose vectors then fit beside those already in the index. Or the corpus, if it has moved since
+            the fit or is a sparse matrix in memory.
+        width : int, optional
+            Pad the vectors with zeros to this many columns, for an index that needs a divisible width.
 
         Returns
         -------
@@ -111,20 +135,22 @@ class Remedy(Result, PerPoint):
         >>> dhub.fit_remedy(corpus, "nnn", reference=bank, metric="cosine").corpus_vectors().shape
         (200, 34)
         """
-        return serving.lazy(serving.corpus(self._stored, X))
+        return serving.lazy(serving.corpus(self._stored, X, width)[0])
 
-    def query_vectors(self, queries: object) -> da.Array:
+    def query_vectors(self, queries: object, *, width: int | None = None) -> da.Array:
         """The rows to search an index of `corpus_vectors` with, in place of the queries.
 
         Parameters
         ----------
         queries : like `fit_remedy`'s X
             A row for each query. A single vector is one query.
+        width : int, optional
+            As for `corpus_vectors`.
 
         Returns
         -------
         dask.array.Array
-            In float32. A server needs no dhub to make them: see `query_columns`.
+            In float32. A server needs no dhub to make them: see `query_columns`, or `write_arrays`.
 
         Examples
         --------
@@ -133,7 +159,7 @@ class Remedy(Result, PerPoint):
         >>> remedy.query_vectors([[0, 5]]).compute().tolist()
         [[0.0, 1.0, 1.0, 0.0]]
         """
-        return serving.lazy(serving.queries(self._stored, queries))
+        return serving.lazy(serving.queries(self._stored, queries, width)[0])
 
     def write_vectors(
         self,
@@ -142,6 +168,8 @@ class Remedy(Result, PerPoint):
         queries: object = None,
         query_ids: object = None,
         X: object = None,
+        ids: object = None,
+        width: int | None = None,
         overwrite: bool = False,
         scratch: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -156,6 +184,10 @@ class Remedy(Result, PerPoint):
         query_ids : array, column name or path, optional
             A name for each query, which Parquet keeps.
         X : like `fit_remedy`'s, optional
+            As for `corpus_vectors`.
+        ids : array, column name or path, optional
+            A name for each row of that X, which Parquet keeps.
+        width : int, optional
             As for `corpus_vectors`.
         overwrite : bool, default False
             Replace a file or zarr array at `path`.
@@ -174,7 +206,26 @@ class Remedy(Result, PerPoint):
         >>> np.load("index.npy").shape
         (200, 34)
         """
-        serving.write(self._stored, path, X, queries, query_ids, overwrite, scratch)
+        serving.write(self._stored, path, (X, ids), (queries, query_ids), width, overwrite, scratch)
+
+    def write_arrays(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write whiten's `mean` and `matrix`, with which a server needs no dhub.
+
+        Parameters
+        ----------
+        path : str or path
+            An .npz file.
+        overwrite : bool, default False
+            Replace a file that is there.
+
+        Examples
+        --------
+        >>> import dhub, numpy as np
+        >>> dhub.fit_remedy(np.random.default_rng(0).normal(1, 1, (200, 32)), "whiten").write_arrays("whiten.npz")
+        >>> np.load("whiten.npz")["matrix"].shape
+        (32, 32)
+        """
+        serving.write_arrays(self._stored, path, overwrite)
 
     @property
     def _value_name(self) -> str | None:
@@ -189,41 +240,51 @@ class Remedy(Result, PerPoint):
         values = {"reduction_k": self.reduction_k, "strength": self.strength, "temperature": self.temperature}
         return ", ".join(f"{name} {number(value)}" for name, value in values.items() if value is not None)
 
+    def _fit_in_words(self) -> str:
+        bank = (
+            " against the corpus itself"
+            if self.n_reference is None
+            else f" against a bank of {self.n_reference:,} queries"
+        )
+        how = ("" if self.reduction == "whiten" else bank) + (self._settings() and f", with {self._settings()}")
+        if self.has_new_rows:
+            return f"These {self.n:,} rows are new. They fit beside the rows that it was fitted to{how}."
+        return f"It was fitted to {self.n:,} rows{how}."
+
     def _sentences(self) -> list[str]:
-        bank = "the corpus itself" if self.n_reference is None else f"a bank of {self.n_reference:,} queries"
-        settings = self._settings() and f", with {self._settings()}"
-        found = [f"It was fitted to {self.n:,} rows against {bank}{settings}."]
+        found = [self._fit_in_words()]
         if self._value_name:
             formula = "distance + bias" if self._value_name == "bias" else "distance / √scale"
             found.append(f"It ranks the rows by {formula}.")
         if self.query_columns is None:
             return [*found, serving.why_not(self.reduction, metric_name(self.metric, self.p))]
-        columns = " and ".join(f"{value:.9g}" for value in self.query_columns)
-        prepare = "scale each query to length 1 and append" if self.metric == "cosine" else "extend each query by"
-        width = self.d + len(self.query_columns)
-        return [
-            *found,
-            f"A vector index can serve it: fill it with the {width:,} columns that --vectors writes "
-            f"(corpus_vectors), {prepare} {columns}, and search by inner product.",
-        ]
+        if self.needs_bank:
+            return [*found, f"It gives no vectors for an index: {serving.why_a_bank(self.reduction)}"]
+        return [*found, indexes.how_to_fill(self.metric, self.d, self.query_columns), indexes.suited(self._value_name)]
+
+    def _evidence(self) -> Text:
+        if self.evidence:
+            return [strong("Tested."), f" {self.evidence}"]
+        kept = ["labels", "ids", "reference", "reference_key", "metric", "p", "reduction_k"]
+        test = self._call.applied("evaluate", kept, queries="QUERIES", qrels="QRELS", remedies=[self.reduction])
+        if "reference" not in test.arguments and self.reduction != "whiten":
+            test = self._call.applied("evaluate", [*kept, "reduction"], queries="QUERIES", qrels="QRELS")
+        words = " A remedy can make search worse. With judged queries in place of the capitals, this tests it: "
+        return [strong("It is untested."), words, code(str(test))]
 
     def _charts(self) -> list[Chart]:
         return [charts.per_row(name, self._stored.summary["histogram"])] if (name := self._value_name) else []
 
     def _document(self) -> Document:
-        unproven: Text = [
-            "A fit does not show that search improves. ",
-            code("dhub evaluate"),
-            " measures that on judged queries.",
-        ]
         rows = [(named(row["row"], row["id"]), number(row["value"])) for row in self.most_demoted[:_SHOWN_ROWS]]
+        kind = "A" if self.evidence else "An untested"
         demoted = Table(("moved down most", str(self._value_name)), rows)
         return Document(
             "A fitted remedy",
             f"{self.n:,} rows, {self.d:,} features",
             Headline(
-                f"A remedy: {self.reduction} over {distance_name(self.metric, self.p)}",
-                [*map(Paragraph, self._sentences()), Paragraph(unproven)],
+                f"{kind} remedy: {self.reduction} over {distance_name(self.metric, self.p)}",
+                [Paragraph(self._evidence()), *map(Paragraph, self._sentences())],
             ),
             [
                 rivals.glossary([self.reduction]),

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dhub.analyses.fit_remedy.widened import CorpusVectors, QueryVectors
+from dhub.analyses.fit_remedy import new_rows
+from dhub.analyses.fit_remedy.compute import values_of
+from dhub.analyses.fit_remedy.widened import CorpusVectors, PaddedVectors, QueryVectors
 from dhub.engine.job import Input
 from dhub.engine.opening import open_inputs
 from dhub.engine.runners.threads import ThreadRunner
@@ -17,13 +20,15 @@ from dhub.engine.session import Session
 from dhub.engine.validation import Data, validate
 from dhub.errors import InputError, NotFoundError
 from dhub.rendering.formats import metric_name
-from dhub.search.reductions.table import names_where
+from dhub.search.reductions.table import REDUCTIONS, names_where
+from dhub.search.reductions.whitening import Whitened
 from dhub.storage import files, vector_exports
-from dhub.storage.inputs import ReadOptions
+from dhub.storage.inputs import ArraySource, ReadOptions
 from dhub.storage.inputs.destination import refuse_overlaps
-from dhub.storage.locations import Location, absolute
+from dhub.storage.locations import Location, absolute, redact
 from dhub.storage.results import StoredResult
 from dhub.storage.scratch import Scratch
+from dhub.storage.single_file import drafted
 from dhub.storage.slicing import dask_array
 from dhub.storage.source import Source
 from dhub.storage.stored_ids import StoredIds
@@ -38,30 +43,41 @@ def why_not(reduction: str, metric: str) -> str:
     return (
         f"No vector index can serve {reduction} over {metric} distance, as its ranking is no inner product. "
         f"That takes cosine or dot with one of {names_where(lambda each: each.serves_as == 'bias')}, "
-        f"or cosine with one of {names_where(lambda each: each.serves_as == 'scale')}. "
+        f"or cosine with one of whiten, {names_where(lambda each: each.serves_as == 'scale')}. "
         "dhub's own search, knn, takes any remedy."
     )
 
 
 def why_no_table(reduction: str) -> str:
-    return f"{reduction} has no bias or scale per row, so it has no table and no index can serve it."
+    return f"{reduction} has no bias or scale per row, so it has no table."
 
 
-def _query_columns(remedy: StoredResult) -> list[float]:
-    if remedy.summary["query_columns"] is None:
-        raise InputError(
-            why_not(remedy.summary["reduction"], metric_name(remedy.summary["metric"], remedy.summary["p"]))
-        )
-    return remedy.summary["query_columns"]
+def why_a_bank(reduction: str) -> str:
+    return (
+        f"{reduction} has no bank of queries here and takes the corpus in its place, which usually harms search. "
+        "Give typical queries as --reference (reference=), or try whiten, which needs none. If your queries are like "
+        "the corpus's rows, say so with --queries-like-corpus (queries_like_corpus=True)."
+    )
+
+
+def _check_served(remedy: StoredResult) -> None:
+    known = remedy.summary
+    if known["query_columns"] is None:
+        raise InputError(why_not(known["reduction"], metric_name(known["metric"], known["p"])))
+    if known.get("needs_bank"):
+        raise InputError(why_a_bank(known["reduction"]))
 
 
 def _record(remedy: StoredResult) -> dict[str, Any]:
     return dict(remedy.summary["corpus"])
 
 
-def _checked(remedy: StoredResult, role: str, given: Input, scratch: Location | None) -> tuple[Data, Scratch]:
-    """An input that has no NaN, and the folder of its staged copy. It is read by this process alone."""
-    known, folder = remedy.manifest["inputs"]["X"], Scratch(scratch)
+@contextlib.contextmanager
+def _checked(remedy: StoredResult, role: str, given: Input, folder: Scratch) -> Iterator[tuple[Session, Data]]:
+    """An input that has no NaN. It is read by this process alone, and staged in `folder` if it must be."""
+    known, rows = remedy.manifest["inputs"]["X"], given.data
+    if isinstance(rows, list | tuple | np.ndarray) and len(rows) == remedy.summary["d"] > 1 and np.ndim(rows[0]) == 0:
+        given = replace(given, data=[rows])
     if "first_index" in known and isinstance(given.data, str | os.PathLike):
         given = replace(
             given, options=replace(given.options, features=remedy.summary["d"], first_index=known["first_index"])
@@ -77,7 +93,7 @@ def _checked(remedy: StoredResult, role: str, given: Input, scratch: Location | 
             and set(names) == set(dataset.feature_names)
         ):
             raise InputError(f"{dataset.source.name} has the corpus's columns in another order. Use the same.")
-        return validate(session, role, dataset), folder
+        yield session, validate(session, role, dataset)
 
 
 def _as_fitted(remedy: StoredResult) -> Input:
@@ -90,61 +106,99 @@ def _as_fitted(remedy: StoredResult) -> Input:
     return Input(record["location"], ReadOptions(**record["options"]), **record["columns"])
 
 
-def corpus(remedy: StoredResult, X: object, scratch: Location | None = None) -> CorpusVectors:
-    columns = _query_columns(remedy)
-    rows: Source | None = remedy.array("corpus") if X is None else None
-    owner = None
-    if rows is None:
-        given = _as_fitted(remedy) if X is None else Input.of(X)
-        data, owner = _checked(remedy, "X", given, scratch)
-        if data.digest != _record(remedy)["digest"]:
+def _of_corpus(remedy: StoredResult, rows: Source, new_values: Source | None = None) -> Source:
+    if new_values:
+        return CorpusVectors(rows, remedy, new_values, None)
+    if values := remedy.array("bias") or remedy.array("scale"):
+        return CorpusVectors(rows, remedy, values, remedy.array("earlier_copies"))
+    return _whitened(remedy, rows)
+
+
+def _whitened(remedy: StoredResult, rows: Source) -> Source:
+    return Whitened(rows, ArraySource(remedy.whole("statistics")), np.float32)
+
+
+def corpus(
+    remedy: StoredResult, X: object, width: int | None, ids: object = None, scratch: Location | None = None
+) -> tuple[Source, StoredIds | np.ndarray | None]:
+    """The vectors and the ids of the remedy's own corpus, or of new rows."""
+    _check_served(remedy)
+    if X is None and (kept := remedy.array("corpus")):
+        return PaddedVectors(_of_corpus(remedy, kept), width, None), StoredIds.of(remedy)
+    given, folder = _as_fitted(remedy) if X is None else Input.of(X), Scratch(scratch)
+    with _checked(remedy, "X", given if ids is None else replace(given, ids=ids), folder) as (session, data):
+        if data.digest == _record(remedy)["digest"]:
+            own_ids = StoredIds.of(remedy) if ids is None else data.ids
+            return PaddedVectors(_of_corpus(remedy, data.source), width, folder), own_ids
+        if X is None:
             raise InputError(
                 f"{data.source.name} is not the corpus that this remedy was fitted to, or it has changed since. "
-                "Fit the remedy again."
+                "Pass it as X to take its rows as new ones, or fit the remedy again."
             )
-        rows = data.source
-    return CorpusVectors(rows, remedy.summary["metric"] == "cosine", columns, owner, remedy)
+        new_rows.check_width(remedy, data.source)
+        reduction, values = REDUCTIONS[remedy.summary["reduction"]], None
+        if reduction.serves_as:
+            session.keep_checkpoints_in(folder.fresh())
+            values = ArraySource(
+                values_of(reduction, new_rows.statistics(session, remedy, data)).read(0, data.n)[:, None]
+            )
+        return PaddedVectors(_of_corpus(remedy, data.source, values), width, folder), data.ids
 
 
-def _validated_queries(
-    remedy: StoredResult, rows: object, ids: object, scratch: Location | None
-) -> tuple[QueryVectors, Data]:
-    columns = _query_columns(remedy)
-    if isinstance(rows, list | tuple | np.ndarray) and len(rows) == remedy.summary["d"] > 1 and np.ndim(rows[0]) == 0:
-        rows = [rows]
-    data, owner = _checked(remedy, "queries", Input.of(rows, ids=ids, arguments={"ids": "query_ids"}), scratch)
-    if data.source.shape[1] != remedy.summary["d"]:
-        raise InputError(
-            f"The queries have {data.source.shape[1]:,} features, and the corpus has {remedy.summary['d']:,}."
-        )
-    return QueryVectors(data.source, remedy.summary["metric"] == "cosine", columns, owner), data
-
-
-def queries(remedy: StoredResult, rows: object) -> QueryVectors:
-    return _validated_queries(remedy, rows, None, None)[0]
+def queries(
+    remedy: StoredResult, rows: object, width: int | None, ids: object = None, scratch: Location | None = None
+) -> tuple[Source, np.ndarray | None]:
+    _check_served(remedy)
+    known, folder = remedy.summary, Scratch(scratch)
+    with _checked(remedy, "queries", Input.of(rows, ids=ids, arguments={"ids": "query_ids"}), folder) as (_, data):
+        if data.source.shape[1] != known["d"]:
+            raise InputError(f"The queries have {data.source.shape[1]:,} features, and the corpus has {known['d']:,}.")
+    if columns := known["query_columns"]:
+        return PaddedVectors(QueryVectors(data.source, known["metric"] == "cosine", columns), width, folder), data.ids
+    return PaddedVectors(_whitened(remedy, data.source), width, folder), data.ids
 
 
 def lazy(vectors: Source) -> da.Array:
     return dask_array(vectors, None, max(1, _BLOCK_VALUES // vectors.shape[1]), "vectors")
 
 
+def _check_apart(remedy: StoredResult, path: Location, *given: object) -> None:
+    read = (each.data if isinstance(each, Input) else each for each in given)
+    refuse_overlaps(absolute(path), (*read, remedy.url, _record(remedy)["location"]))
+
+
 def write(
     remedy: StoredResult,
     path: Location,
-    X: object,
-    rows: object,
-    query_ids: object,
+    of_corpus: tuple[object, object],
+    of_queries: tuple[object, object],
+    width: int | None,
     overwrite: bool,
     scratch: Location | None,
 ) -> None:
+    """Each pair is some rows and their ids. Those of the queries are written, if there are any."""
+    (X, ids), (rows, query_ids) = of_corpus, of_queries
     if rows is None and query_ids is not None:
         raise InputError("query_ids needs queries.")
-    _query_columns(remedy)
-    given = (each.data if isinstance(each, Input) else each for each in (X, rows, query_ids))
-    refuse_overlaps(absolute(path), (*given, remedy.url, _record(remedy)["location"]))
+    if X is None and ids is not None:
+        raise InputError("ids names new rows, so it needs X.")
+    _check_served(remedy)
+    _check_apart(remedy, path, *of_corpus, *of_queries)
     vector_exports.check(path, overwrite)
-    if rows is None:
-        vector_exports.write(path, corpus(remedy, X, scratch), StoredIds.of(remedy), overwrite)
-    else:
-        vectors, data = _validated_queries(remedy, rows, query_ids, scratch)
-        vector_exports.write(path, vectors, data.ids, overwrite)
+    found = corpus(remedy, X, width, ids, scratch) if rows is None else queries(remedy, rows, width, query_ids, scratch)
+    vector_exports.write(path, *found, overwrite)
+
+
+def check_arrays(reduction: str, path: Location) -> None:
+    if reduction != "whiten":
+        raise InputError(f"Only whiten has a mean and a matrix, and the reduction is {reduction}.")
+    if not redact(path).lower().endswith(".npz"):
+        raise InputError(f"The arrays are written to a name that ends in .npz, not to {redact(path)}.")
+
+
+def write_arrays(remedy: StoredResult, path: Location, overwrite: bool) -> None:
+    check_arrays(remedy.summary["reduction"], path)
+    _check_apart(remedy, path)
+    values = remedy.whole("statistics")
+    with drafted(path, overwrite) as draft, open(draft, "wb") as file:
+        np.savez(file, mean=values[0], matrix=values[1:])

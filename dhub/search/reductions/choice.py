@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from dhub.errors import InputError
 from dhub.metrics.metric import Metric, resolve
 from dhub.search import requests
 from dhub.search.reductions.bank import distinct
-from dhub.search.reductions.table import REDUCTIONS, MutualProximity, Reduction
+from dhub.search.reductions.table import REDUCTIONS, MutualProximity, Reduction, Whitening
 from dhub.storage import files
 from dhub.storage.inputs import ArraySource, Dataset
 from dhub.storage.locations import absolute, redact
@@ -26,6 +26,7 @@ from dhub.storage.source import Source
 
 #: A value of a remedy as it is read, packed and written.
 _VALUE_BYTES = 24
+_HOW_TO_GO_ON = "Fit one to this corpus, or carry this one over: give it to fit-remedy as the reduction for these rows."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Fitted:
     path: str | None = None
     #: Whether the queries will be rows like the corpus's, which is then the right bank.
     for_like_rows: bool = False
+    #: With all else that new rows need.
+    stored: StoredResult | None = None
 
     @classmethod
     def of(cls, stored: StoredResult) -> Fitted:
@@ -47,7 +50,7 @@ class Fitted:
             stored = stored.within("remedy")
         if "corpus" not in stored.summary or not (statistics := stored.array("statistics")):
             raise InputError(f"reduction takes a name or a remedy, and this is a {stored.manifest['kind']} result.")
-        return cls(stored.summary, statistics, None if stored.owner else redact(stored.url))
+        return cls(stored.summary, statistics, None if stored.owner else redact(stored.url), stored=stored)
 
     def in_memory(self) -> Fitted:
         """One that can be pickled, and outlives its store."""
@@ -73,7 +76,7 @@ class ReductionChoice:
 
     @classmethod
     def of(cls, name: str, k: int, **settings: float) -> ReductionChoice:
-        usual = {"strength": defaults.STRENGTH} if REDUCTIONS[name].setting == "strength" else {}
+        usual = {"strength": REDUCTIONS[name].usual_strength}
         return cls(REDUCTIONS[name], k, **(usual | settings))  # type: ignore[arg-type]
 
     @property
@@ -89,14 +92,14 @@ class ReductionChoice:
         if source.shape != (n, d):
             raise InputError(
                 f"The remedy was fitted to a corpus of {n:,} × {d:,}, and {source.name} is "
-                f"{source.shape[0]:,} × {source.shape[1]:,}. Fit one to this corpus."
+                f"{source.shape[0]:,} × {source.shape[1]:,}. {_HOW_TO_GO_ON}"
             )
 
     def check_content(self, corpus: Data) -> None:
         if self.fitted and self.fitted.summary["corpus"]["digest"] != corpus.digest:
             raise InputError(
                 f"The remedy was fitted to another corpus than {corpus.source.name}, or its values or their order "
-                "have changed since. Fit one to this corpus."
+                f"have changed since. {_HOW_TO_GO_ON}"
             )
 
     @property
@@ -154,8 +157,7 @@ def _as_fitted(reduction: object) -> Fitted | None:
         and not (reduction and files.exists(absolute(reduction)))
     ):
         return None
-    fitted = Fitted.of(with_retries(partial(open_stored, absolute(reduction))))
-    return Fitted(fitted.summary, fitted.statistics, redact(reduction))
+    return replace(Fitted.of(with_retries(partial(open_stored, absolute(reduction)))), path=redact(reduction))
 
 
 def choose(
@@ -181,9 +183,13 @@ def choose(
         return own, ReductionChoice(
             REDUCTIONS[known["reduction"]], own_k, known["strength"], known["temperature"], fitted
         )
+    if (metric, p) == (None, None) and (named := REDUCTIONS.get(str(reduction).strip().lower())):
+        metric = named.only_under
     chosen = resolve(metric, p)
     name = requests.checked_reduction(reduction, chosen, reference)
     for setting in settings:
         if name not in (takers := [each.name for each in REDUCTIONS.values() if each.setting == setting]):
             raise InputError(f"{setting} belongs to {' and '.join(takers)}, not to {name}.")
+    if strength == 0 and name and not isinstance(REDUCTIONS[name], Whitening):
+        raise InputError(f"strength must be finite and above 0 for {name}, where 0 would be plain search.")
     return chosen, ReductionChoice.of(name, k, **settings) if name else None

@@ -39,6 +39,8 @@ class Softmax:
         self._name = partial(stage_name, "softmax", space.metric, bank.role)
         self._inverted: dict[float, Source] = {}
         self._balanced: dict[float, Source] = {}
+        #: By temperature, what Sinkhorn's last round divided each bank row's terms by, as logarithms.
+        self.bank_logs: dict[float, np.ndarray] = {}
 
     @cached_property
     def _spread(self) -> tuple[float, float]:
@@ -85,31 +87,54 @@ class Softmax:
             self.fit([temperature], inverted=False, balanced=True)
         return self._balanced[temperature]
 
+    @property
+    def pivot(self) -> float:
+        """The distance that `bank_logs` are measured from."""
+        return self._spread[0]
+
+    def for_new_rows(
+        self, temperature: float, spread: tuple[float, float], fitted_rows: int, bank_logs: np.ndarray | None
+    ) -> Source:
+        """The biases that fit beside an earlier corpus's. With Sinkhorn's `bank_logs`, the bank weighs as it did."""
+        self._spread = spread
+        if bank_logs is None:
+            return self.inverted(temperature)
+        (tau,), rounds = self._rounds([temperature], "new rows")
+        table = rounds.run("0", "Sinkhorn, new rows", True, None, bank_logs)
+        return self._balanced_bias(Field(table, LOGS), 0, tau, fitted_rows)
+
+    def _rounds(self, temperatures: Sequence[float], *purpose: object) -> tuple[list[float], _SinkhornRounds]:
+        """The temperatures as they are used, and the passes at them."""
+        (mean, deviation), corpus, bank = self._spread, self._corpus, self._bank
+        used = np.maximum(temperatures, _COLDEST * deviation + 1e-14 * abs(mean) + 1e-300)
+        fold = partial(Exponentials, math.log2(math.e) / used, mean, _ACCURACY * deviation, bank.n, corpus is bank)
+        name = self._name(temperatures, *purpose)
+        return used.tolist(), _SinkhornRounds(
+            self._session, self._space, corpus.source, bank.source, fold, name, len(used)
+        )
+
+    def _balanced_bias(self, logs: Source, column: int, tau: float, n: int) -> Source:
+        # The rounds leave out the factors 1 / n and 1 / m, which change every bias alike.
+        factors = math.log(n) + ROUNDS * math.log(n / self._bank.n)
+        return Scaled(logs, -2 * tau * math.log(2), -2 * tau * factors, column)
+
     def fit(self, temperatures: Sequence[float], *, inverted: bool, balanced: bool) -> None:
-        (mean, deviation), n, m = self._spread, self._corpus.n, self._bank.n
+        mean, deviation = self._spread
         if 0 < _HOTTEST * deviation < max(temperatures):
             self._session.warn(
                 f"The temperature {max(temperatures):g} is over {_HOTTEST:,} times the standard deviation of the "
                 f"distances, {deviation:.3g}, so the bias is hardly more than a row's mean distance, and less accurate."
             )
-        used = np.maximum(temperatures, _COLDEST * deviation + 1e-14 * abs(mean) + 1e-300)
-        name, title = self._name(temperatures, inverted, balanced), "Sinkhorn" if balanced else "Inverted softmax"
-        fold = partial(
-            Exponentials, math.log2(math.e) / used, mean, _ACCURACY * deviation, m, self._corpus is self._bank
-        )
-        rounds = _SinkhornRounds(
-            self._session, self._space, self._corpus.source, self._bank.source, fold, name, len(used)
-        )
-        first = rounds.run("0", title, inverted, "now" if balanced else None)
-        last = rounds.balance(first) if balanced else first
-        for at, (temperature, tau) in enumerate(zip(temperatures, used.tolist(), strict=True)):
+        used, rounds = self._rounds(temperatures, inverted, balanced)
+        first = rounds.run("0", "Sinkhorn" if balanced else "Inverted softmax", inverted, "now" if balanced else None)
+        last, bank_logs = rounds.balance(first) if balanced else (first, None)
+        for at, (temperature, tau) in enumerate(zip(temperatures, used, strict=True)):
             if inverted:
                 logs = Field(first, LOGS, len(used))
                 self._inverted[temperature] = Scaled(logs, -2 * tau * math.log(2), 2 * mean, at)
-            if balanced:
-                # The rounds leave out the factors 1 / n and 1 / m, which change every bias alike.
-                logs, factors = Field(last, LOGS, len(used)), math.log(n) + ROUNDS * math.log(n / m)
-                self._balanced[temperature] = Scaled(logs, -2 * tau * math.log(2), -2 * tau * factors, at)
+            if bank_logs is not None:
+                self._balanced[temperature] = self._balanced_bias(Field(last, LOGS, len(used)), at, tau, self._corpus.n)
+                self.bank_logs[temperature] = bank_logs[:, [at]]
 
 
 def _total(table: CheckpointTable, column: int) -> float:
@@ -152,8 +177,8 @@ class _SinkhornRounds:
             f"{self._name}.{stage}", title, self._fold(for_corpus, for_bank), self._space, *row_sets
         )
 
-    def balance(self, first: CheckpointTable) -> CheckpointTable:
-        """The last round's pass. A resumed run goes on from the latest sums of the bank."""
+    def balance(self, first: CheckpointTable) -> tuple[CheckpointTable, np.ndarray]:
+        """The last round's pass, and the bank's sums in it. A resumed run goes on from the latest such sums."""
         session, table = self._session, first
         sums = self._bank.shape[0] * self._temperature_count
         session.reserve(sums * _SUM_BYTES, f"the {sums:,} sums of the bank's rows")
@@ -163,7 +188,7 @@ class _SinkhornRounds:
             if table is not first:
                 session.discard(table.names)
             table = self.run(str(at), f"Sinkhorn, round {at} of {ROUNDS}", True, "next" if at < ROUNDS else None, logs)
-        return table
+        return table, logs
 
     def _bank_logs(self, before: CheckpointTable, at: int) -> Arrays:
         if (sums := self._joined(before)) is None:

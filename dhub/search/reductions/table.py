@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from dhub import defaults
 from dhub.metrics.base import Metric
 from dhub.rescalings.base import Rescaling
 from dhub.rescalings.differences import DIFFERENCE, SQUARED_DIFFERENCE
@@ -48,6 +49,8 @@ class _Named:
     takes_reference: bool = False
     #: The argument that tunes it, beside `reduction_k`.
     setting: Literal["strength", "temperature"] | None = None
+    #: The default of a strength.
+    usual_strength: float | None = None
     #: For a vector index. It ranks as the distance plus a "bias", which is −1/2 times the corpus's statistic, or as
     #: the distance over the root of that statistic, its "scale".
     serves_as: Literal["bias", "scale"] | None = None
@@ -61,7 +64,7 @@ class _Named:
         return True
 
     def suits(self, metric: Metric) -> bool:
-        return metric.is_euclidean if self.only_euclidean else metric.is_distance or not self.needs_distances
+        return metric.name == self.only_under if self.only_under else metric.is_distance or not self.needs_distances
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +93,7 @@ class Whitening(_Named):
     """It maps the rows themselves, in `whitening`, and then ranks them by cosine."""
 
 
-Reduction = MutualProximity | Rescaled
+Reduction = MutualProximity | Rescaled | Whitening
 REDUCTIONS: dict[str, Reduction] = {}
 
 
@@ -163,7 +166,25 @@ add(
         only_under="euclidean",
     )
 )
-add(_biased(name="nnn", meaning="nearest-neighbour normalisation", statistics=scales.mean_distance, setting="strength"))
+add(
+    Whitening(
+        name="whiten",
+        meaning="centring, and evening out the variance along the corpus's principal axes",
+        setting="strength",
+        usual_strength=1.0,
+        least_neighbors=0,
+        only_under="cosine",
+    )
+)
+add(
+    _biased(
+        name="nnn",
+        meaning="nearest-neighbour normalisation",
+        statistics=scales.mean_distance,
+        setting="strength",
+        usual_strength=defaults.STRENGTH,
+    )
+)
 add(
     _biased(
         name="inverted_softmax",
