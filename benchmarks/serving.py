@@ -1,15 +1,15 @@
-"""From the command line to a running index: what a remedy gains in faiss and in pgvector, on unseen queries.
+"""What a remedy gains in each kind of index, in faiss and in pgvector.
 
     python -m benchmarks.serving FOLDER [POSTGRES_BIN]
 
-FOLDER holds tasks as .npz files with corpus, queries, qrels, bank, unseen and unseen_qrels. POSTGRES_BIN is the folder
-of `initdb` in a PostgreSQL with pgvector, such as conda-forge's. The server listens on loopback, for this run only.
+FOLDER holds tasks as for `benchmarks.record`. Each remedy that `evaluate` recommends there, with the bank and without,
+is scored on the unseen queries if the task has some. POSTGRES_BIN is the folder of `initdb` in a PostgreSQL with
+pgvector, such as conda-forge's. The server listens on loopback, for this run only.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import secrets
 import shutil
@@ -17,52 +17,68 @@ import socket
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import dhub
 from benchmarks import timing
+from benchmarks.record import load_task
 from benchmarks.timing import against, row
 
-K = 10
-Search = Callable[[np.ndarray, np.ndarray], np.ndarray]
+K, FETCHED = 10, 100
+#: The product quantisers here cut a vector into this many parts.
+_PARTS = 48
 
 
-def command(folder: Path, *words: object) -> dict:
-    line = [sys.executable, "-m", "dhub", *map(str, words), "--json"]
-    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return json.loads(done.stdout)
+class Index(NamedTuple):
+    #: (corpus, queries) -> the scores and the rows of each query's first `FETCHED`
+    search: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+    #: Whether a bias is documented to stay outside the vectors.
+    is_coarse: bool = False
+    divisor: int = 1
 
 
-def in_faiss(description: str, breadth: int | None, corpus: np.ndarray, queries: np.ndarray) -> np.ndarray:
+def in_faiss(description: str, corpus: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     import faiss
 
     index = faiss.index_factory(corpus.shape[1], description, faiss.METRIC_INNER_PRODUCT)
+    if "PQ" in description:
+        index.pq.cp.min_points_per_centroid = 1  # or it warns for each part
+        index.do_polysemous_training = False
+    if "IVF" in description:
+        index.nprobe = 16
+    if "HNSW" in description:
+        index.hnsw.efSearch = FETCHED
+    index.train(corpus)
     index.add(corpus)
-    if breadth:
-        index.hnsw.efSearch = breadth
-    return index.search(queries, K)[1]
+    return index.search(queries, FETCHED)
 
 
-def in_pgvector(database: Any, index: str | None, breadth: int, corpus: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """`index` is ip or cosine for HNSW, or None for a scan by inner product."""
-    database.execute(f"DROP TABLE IF EXISTS docs; CREATE TABLE docs (id int, vector vector({corpus.shape[1]}))")
+def in_pgvector(database: Any, kind: str, corpus: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """HNSW on vector, halfvec or bit. As pgvector's manual has it, rows fetched by their bits are scored in full."""
+    width = corpus.shape[1]
+    database.execute(f"DROP TABLE IF EXISTS docs; CREATE TABLE docs (id int, vector vector({width}))")
     with database.cursor().copy("COPY docs FROM STDIN") as copy:
         for number, vector in enumerate(corpus):
             copy.write_row((number, str(vector.tolist())))
-    select = f"SELECT id FROM docs ORDER BY vector {'<=>' if index == 'cosine' else '<#>'} %s::vector LIMIT {K}"
-    if index:
-        database.execute(f"CREATE INDEX ON docs USING hnsw (vector vector_{index}_ops); SET enable_seqscan = off")
-        database.execute(f"SET hnsw.ef_search = {breadth}")
-        plan = database.execute(f"EXPLAIN {select}", [str(queries[0].tolist())]).fetchall()
-        assert "Index Scan" in str(plan), plan
-    return np.array([[found for (found,) in database.execute(select, [str(query.tolist())])] for query in queries])
+    form, order, operators = f"({{}}::{kind}({width}))", "<#>", f"{kind}_ip_ops"
+    if kind == "bit":
+        form, order, operators = f"(binary_quantize({{}})::bit({width}))", "<~>", "bit_hamming_ops"
+    database.execute(f"CREATE INDEX ON docs USING hnsw ({form.format('vector')} {operators})")
+    database.execute(f"SET enable_seqscan = off; SET hnsw.ef_search = {FETCHED}")
+    select = (
+        "SELECT -(vector <#> %(query)s::vector), id FROM docs "
+        f"ORDER BY {form.format('vector')} {order} {form.format('%(query)s::vector')} LIMIT {FETCHED}"
+    )
+    asked = [{"query": str(query.tolist())} for query in queries]
+    assert "Index Scan" in str(plan := database.execute(f"EXPLAIN {select}", asked[0]).fetchall()), plan
+    found = np.array([[*database.execute(select, each), *[(-np.inf, -1)] * FETCHED][:FETCHED] for each in asked])
+    return found[..., 0], found[..., 1].astype(np.int64)
 
 
 @contextlib.contextmanager
@@ -95,57 +111,60 @@ def postgres(programs: Path) -> Iterator[Any]:
             run([programs / "pg_ctl", "-D", "data", "-m", "fast", "-w", "stop"])
 
 
-def ndcg(lists: np.ndarray, answers: np.ndarray) -> float:
-    return 100 * float(((lists == answers[:, None]) / np.log2(np.arange(K) + 2)).sum(axis=1).mean())
-
-
-def overlap(lists: np.ndarray, exact: np.ndarray) -> float:
-    return 100 * float((exact[:, :, None] == lists[:, None]).any(axis=2).mean())
-
-
 def unit(rows: np.ndarray) -> np.ndarray:
     rows = rows.astype(np.float32)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
 
 
-def serve(task: Path, folder: Path, searches: dict[str, Search]) -> None:
-    corpus, arrays = [task, "--key", "corpus"], np.load(task)
-    judged = ["--queries", task, "--queries-key", "queries", "--qrels", task, "--qrels-key", "qrels"]
-    bank, unseen = ["--reference", task, "--reference-key", "bank"], ["--queries", task, "--queries-key", "unseen"]
-    found = command(folder, "evaluate", *corpus, *judged, *bank, "--metric", "cosine", "--remedies", "--out", "chosen")
-    print(f"\n{task.stem}: {found['recommendation']}. {found['evidence']}")
-    if not found["recommendation"]:
-        return
-    written = ["--vectors", "index.npy", "--query-vectors", "unseen.npy"]
-    command(folder, "fit-remedy", *corpus, "--reduction", "chosen", *unseen, *written)
-    command(folder, "knn", *corpus, *unseen, "--reduction", "chosen", "--out", "remedied")
-    command(folder, "knn", *corpus, *unseen, "--metric", "cosine", "--out", "plain")
-    exact = [dhub.open_result(folder / name).indices.compute() for name in ("plain", "remedied")]
-    vectors = (unit(arrays["corpus"]), unit(arrays["unseen"])), [np.load(folder / name) for name in written[1::2]]
-    timing.header("index", "nDCG@10, plain", "remedied", "gain", "% of the exact entries, plain", "remedied", "target")
-    for name, search in {"dhub knn": None, **searches}.items():
-        lists = [search(*pair) for pair in vectors] if search else exact
-        before, after = (ndcg(each, arrays["unseen_qrels"]) for each in lists)
-        shares = list(map(overlap, lists, exact))
-        targets = [against(after - before, 1.5), against(shares[1], 99.9)] if "flat" in name else []
-        row([name, *(f"{value:.2f}" for value in (before, after, after - before, *shares)), "; ".join(targets)])
+def best_first(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(rows, np.argsort(-scores, axis=1, kind="stable")[:, :K], 1)
+
+
+def serve(path: Path, indexes: dict[str, Index]) -> None:
+    task = load_task(path)
+    corpus, queries, qrels = (
+        task["corpus"],
+        task.get("unseen", task["queries"]),
+        task.get("unseen_qrels", task["qrels"]),
+    )
+    search = partial(dhub.evaluate, corpus, documents=task.get("documents"), metric="cosine")
+    banks = [task["bank"], None] if "bank" in task else [None]
+    chosen = (search(task["queries"], task["qrels"], reference=bank, remedies=True) for bank in banks)
+    remedies = {each.recommendation: each.remedy for each in chosen if each.remedy}
+
+    def ndcg(scores: np.ndarray, rows: np.ndarray) -> float:
+        return 100 * search(queries, qrels, found=best_first(scores, rows)).scores["ndcg@10"]
+
+    for name, index in indexes.items() if remedies else ():
+        scores, rows = index.search(unit(corpus), unit(queries))
+        plain = ndcg(scores, rows)
+        for title, remedy in remedies.items():
+            width = -(-(remedy.d + len(remedy.query_columns)) // index.divisor) * index.divisor
+            vectors = remedy.corpus_vectors(width=width).compute(), remedy.query_vectors(queries, width=width).compute()
+            exported = ndcg(*index.search(*vectors))
+            ranked_again = None if remedy.bias is None else ndcg(scores - remedy.bias.compute()[rows], rows)
+            route = ranked_again if ranked_again is not None and index.is_coarse else exported
+            figures = ("" if each is None else f"{each:.1f}" for each in (plain, exported, ranked_again, route - plain))
+            row([path.stem, title, name, *figures, against(route - plain, 0)])
 
 
 def main(tasks: str, programs: str | None = None) -> None:
+    warnings.simplefilter("ignore", dhub.DhubWarning)
     print(timing.machine())
-    searches: dict[str, Search] = {"faiss, flat": partial(in_faiss, "Flat", None)}
-    for breadth in (16, 64, 128):
-        searches[f"faiss, HNSW32, efSearch {breadth}"] = partial(in_faiss, "HNSW32", breadth)
+    indexes = {f"faiss {name}": Index(partial(in_faiss, name)) for name in ("Flat", "HNSW32", "SQ8")}
+    for name in (f"IVF32,PQ{_PARTS}x4", f"PQ{_PARTS}"):
+        indexes[f"faiss {name}"] = Index(partial(in_faiss, name), True, _PARTS)
+    indexes["faiss RaBitQ"] = Index(partial(in_faiss, "RaBitQ"), True)
     with contextlib.ExitStack() as stack:
         if programs:
             database = stack.enter_context(postgres(Path(programs).resolve()))
-            searches["pgvector, flat"] = partial(in_pgvector, database, None, 0)
-            for index, breadth in (("ip", 40), ("cosine", 40), ("ip", 128)):
-                searches[f"pgvector, HNSW, {index}, ef_search {breadth}"] = partial(
-                    in_pgvector, database, index, breadth
-                )
-        for task in sorted(Path(tasks).resolve().glob("*.npz")):
-            serve(task, Path(stack.enter_context(tempfile.TemporaryDirectory())), searches)
+            for kind in ("vector", "halfvec", "bit"):
+                indexes[f"pgvector {kind}"] = Index(partial(in_pgvector, database, kind), kind == "bit")
+        timing.header(
+            "task", "remedy", "index", "plain", "exported", "plain, less the bias", "documented gain", "target"
+        )
+        for task in sorted(Path(tasks).resolve().rglob("*.npz")):
+            serve(task, indexes)
 
 
 if __name__ == "__main__":
