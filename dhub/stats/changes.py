@@ -1,4 +1,4 @@
-"""How likely chance alone is to change a k-occurrence this much, anywhere in the corpus."""
+"""How likely chance alone is to change a k-occurrence this much, or to set a row this far apart from the rest."""
 
 import numpy as np
 
@@ -33,3 +33,20 @@ def chance_of_newcomer(known: np.ndarray, added: np.ndarray) -> np.ndarray:
         single[beyond] = (tail + 1) / (n + 1) * (1 + np.log((added[beyond] + 1) / start) / excess) ** -tail
     with np.errstate(divide="ignore"):
         return -np.expm1(len(added) * np.log1p(-single))
+
+
+def gap_under_top(values: np.ndarray, floor: float, significance: float) -> tuple[float, float]:
+    """The least of the values above `floor` that a gap sets apart from all lower ones, and the chance of that gap.
+
+    In an exponential tail, the gap under the j-th largest value, times j, has the same distribution for every j.
+    So each is held against those that follow it. Without such a gap, the least value is infinite.
+    """
+    top = np.unique(values)[::-1]
+    gaps = -np.diff(top) * np.arange(1, len(top))
+    for at in reversed(range(min(int((top > floor).sum()), len(gaps) // 2))):
+        usual = gaps[at + 1 : at + 1 + _TAIL]
+        # These weights of Bonferroni's bound sum to 1.
+        chance = (1 + gaps[at] / usual.sum()) ** -len(usual) * (at + 1) * (at + 2)
+        if chance <= significance:
+            return float(top[at]), float(chance)
+    return np.inf, 1.0

@@ -31,10 +31,17 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_later_keys(summary: dict[str, Any]) -> dict[str, Any]:
-    """What version 1.0 did not have, in a summary and in its parts."""
+    """What versions 1.0 and 1.1 did not have, in a summary and in its parts."""
     found = {key: _with_later_keys(part) if isinstance(part, dict) else part for key, part in summary.items()}
     if "hub_threshold" in found:
         found.setdefault("most_found", found["top_hubs"])
+        found.setdefault("crowding", None)
+    if "largest_group_row" in found:
+        found.setdefault("largest_group_id", None)
+    if "p_by_antihubs" in found:
+        found.setdefault("chosen_by", "hubness")
+    if "ranked_by" in found:
+        found.setdefault("over_chance", False)
     return found
 
 

@@ -19,8 +19,7 @@ _OVER_COSINE = ("ls", "nicdm", "csls", "nnn")
 #: What is advised without labels. benchmarks/advice.py keeps its record.
 _FIXED_RULE = "nicdm"
 _FOR_QUERIES = (
-    "More even lists are no evidence of better search, and remedies that are fitted on the corpus alone usually harm "
-    "it. `dhub evaluate --remedies` fits them on a bank of queries and tests them on judged ones."
+    "More even lists are no evidence of better search. `dhub evaluate --remedies` tests remedies on judged queries."
 )
 TableRow = dict[str, Any]
 
@@ -68,7 +67,8 @@ def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | 
     return {
         "recommendation": best and best["name"],
         "evidence": ("Hubness is low to begin with. " if classes and verdict == "low" else "") + evidence,
-        "arguments": best and {"k": k, **_knn_arguments(best, q)},
+        "arguments": best
+        and {"k": k, **_knn_arguments(best, q)} | ({"ties": graphs.order[0]} if best["tie_share"] else {}),
         "rows": [own, *others],
         "norms": selection and selection.summary,
     }
@@ -99,15 +99,14 @@ def _by_accuracy(own: TableRow, others: list[TableRow], vote_k: int) -> tuple[Ta
 def _by_record(own: TableRow, others: list[TableRow], verdict: str, wide: bool) -> tuple[TableRow | None, str]:
     """`wide` data has more features than rows, which are then too few for hubs to show."""
     if verdict == "low" and not wide:
-        return None, "Hubness is low, so there is nothing to mend."
+        return None, "Hubness is low, and without labels nothing shows that a change would help."
     rule = [row for row in others if row["reduction"] == _FIXED_RULE][-1]
     if rule["robin_hood"] >= own["robin_hood"]:
         return None, f"{rule['name']}, the usual choice without labels, does not make the lists more even here."
     why = "Hubness is low, but with more features than rows this has still helped. " if verdict == "low" else ""
-    over = "over cosine " if rule["metric"] == COSINE.name else "over cosine, which a given matrix does not allow, "
     return rule, (
-        f"{why}Without labels this is a fixed rule: {_FIXED_RULE} {over}has the best record on labelled data. Here "
-        f"{rule['name']} takes the Robin Hood index from {own['robin_hood']:.3f} to {rule['robin_hood']:.3f}, "
-        f"and skewness from {own['skewness']:.2f} to {rule['skewness']:.2f}. "
-        "Less hubness does not prove better neighbours: check with labels or on your own task."
+        f"{why}This is a fixed rule for votes among a point's neighbours, as in kNN classification, where "
+        f"{_FIXED_RULE} has the best record on raw labelled data. It is untested on these data: it takes skewness from "
+        f"{own['skewness']:.2f} to {rule['skewness']:.2f}, which does not show better neighbours. Give --labels to "
+        "test it. It is not for search, where `dhub evaluate --remedies` tests remedies on judged queries."
     )

@@ -67,7 +67,7 @@ def audit(
     embedding_metric: MetricName | None = None,
     embedding_p: float | None = None,
     sample: SampleSize | None = None,
-    ties: TieRule = defaults.TIES,
+    ties: TieRule = defaults.HUBNESS_TIES,
     seed: Seed = defaults.SEED,
     since: EarlierResult = None,
     **options: object,

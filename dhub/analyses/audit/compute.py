@@ -53,12 +53,11 @@ def _intrinsic_dimension(session: Session, graph: Graph, metric: Metric) -> floa
     return float(count / total) if total > 0 else None
 
 
-def _copies(copies: Groups) -> dict[str, Any]:
+def _copies(copies: Groups, ids: np.ndarray | None) -> dict[str, Any]:
     sizes = copies.sizes
-    largest = {
-        "largest_group": sizes.max(initial=0),
-        "largest_group_row": copies.firsts[sizes.argmax()] if len(sizes) else None,
-    }
+    row = int(copies.firsts[sizes.argmax()]) if len(sizes) else None
+    largest = {"largest_group": sizes.max(initial=0), "largest_group_row": row}
+    largest["largest_group_id"] = None if row is None else id_of(ids, row)
     return {"rows": len(copies.members) - len(sizes), "groups": len(sizes), **largest}
 
 
@@ -129,10 +128,12 @@ class Auditor:
         longest = graphs.get(metric, max(self.k, vote_k if classes else 1), self.choice)
         graph = longest.first(self.k)
         ids = corpus.ids, queries.ids
-        found = describe(session, graph.indices, corpus.n, graph.self_join, classes, ids, grouping=grouping)
+        found = describe(
+            session, graph.indices, corpus.n, graph.self_join, classes, ids, grouping=grouping, copies=queries.copies
+        )
         part.summary["tie_share"] = causes.explain(graphs, metric, graph, found)
         assert corpus.copies is not None
-        part.summary["copies"] = _copies(corpus.copies)
+        part.summary["copies"] = _copies(corpus.copies, corpus.ids)
         part.include("hubness", found)
         part.include("graph", graph_part(graph, metric, self.ties, part.summary["tie_share"]))
         if classes:

@@ -27,6 +27,7 @@ from dhub.rendering.document import (
     Section,
     Text,
     code,
+    named,
     strong,
 )
 from dhub.rendering.formats import distance_name, number, share
@@ -90,8 +91,14 @@ class Remedies(Tabulated):
         norms = summary["norms"] and NormSelection._build(summary["norms"], stored)
         return super()._build({**summary, "command": applied, "norms": norms}, stored)
 
+    @property
+    def _headline(self) -> str:
+        if self.recommendation and self.rows[0]["accuracy"] is None:
+            return f"To try for kNN classification, untested here: {self.recommendation}"
+        return f"Recommended: {self.recommendation or 'no change'}"
+
     def _advice(self) -> Nodes:
-        recommended = Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"])
+        recommended = Paragraph([strong(f"{self._headline}."), f" {self.evidence}"])
         return [recommended, Command(self.command) if self.command else None]
 
     def _charts(self) -> list[Chart]:
@@ -114,9 +121,7 @@ class Remedies(Tabulated):
         )
 
     def _document(self) -> Document:
-        headline = Headline(
-            f"Recommended: {self.recommendation or 'no change'}", [Paragraph(self.evidence), *self._advice()[1:]]
-        )
+        headline = Headline(self._headline, [Paragraph(self.evidence), *self._advice()[1:]])
         return Document(
             "Remedies", f"{len(self.rows) - 1} distances against {self.rows[0]['name']}", headline, [self._section()]
         )
@@ -216,42 +221,48 @@ class Audit(Result, PerPoint, GroupedLists):
         step: Text
         if self.remedies:
             return self.remedies._advice()
-        if self.hubness.verdict == "undetermined":
+        if self.hubness.verdict == "undetermined" and not self.graph:
             step = ["run again with a larger ", code("--sample"), ", or without one."]
         elif self.hubness.verdict == "low" or self.reduction:
             return []
         elif self.graph and not self.graph.self_join:
-            step = ["to measure what this costs your search, and to try remedies, run ", code("dhub evaluate"), "."]
+            step = ["to learn whether this harms your search, and to try remedies, run ", code("dhub evaluate"), "."]
         else:
             exact = "" if self.graph else " and take no sample"
-            step = ["to try other norms and secondary distances, add ", code("--remedies"), f" (remedies=True){exact}."]
+            flags = "--remedies" if self.accuracy is not None else "--labels and --remedies"
+            step = [
+                ["to learn whether another distance gives better votes, add ", code(flags), f"{exact}. "],
+                ["To see what a search will find, give its ", code("--queries"), "."],
+            ]
         return [Paragraph([strong("Next: "), step])]
 
     def _explanations(self) -> Section:
-        said, rule = {}, self._stored.manifest["parameters"]["ties"]
+        said, further = dict[str, Text](), dict[str, Text]()
+        rule = self._stored.manifest["parameters"]["ties"]
+        if self.accuracy is not None:
+            said[f"Accuracy: {share(self.accuracy)}"] = " by a vote of the nearest neighbours."
         if (copies := self.copies) and copies["rows"]:
-            said[f"Copies: {copies['rows']:,} rows"] = (
-                f" repeat an earlier one. The largest of {copies['groups']:,} groups has {copies['largest_group']:,} "
-                f"rows, from row {copies['largest_group_row']}. Copies fill each other's lists and can make hubs."
-            )
+            said[f"Copies: {copies['rows']:,} rows"] = [
+                f" repeat an earlier one. The largest of {copies['groups']:,} groups has {copies['largest_group']:,} ",
+                ["rows, all equal to ", named(copies["largest_group_row"], copies["largest_group_id"]), "."],
+            ]
         elif copies:
-            said["Copies: none."] = ""
+            further["Copies: none."] = ""
         if self.tie_share:
-            check = "" if rule == "random" else " It favours early rows; --ties random shows whether that makes hubs."
+            check = " It favours early rows, which can make hubs." if rule in ("nearest", "index") else ""
             said[f"Ties: {share(self.tie_share)}"] = (
                 f" of the lists end in a tie, which the rule '{rule}' decides.{check}"
             )
         else:
-            said["Ties: none."] = ""
+            further["Ties: none."] = ""
         if self.intrinsic_dimension is not None:
-            said[f"Intrinsic dimension: about {self.intrinsic_dimension:.1f}."] = " Hubness tends to grow with it."
+            further[f"Intrinsic dimension: about {self.intrinsic_dimension:.1f}."] = " Hubness tends to grow with it."
         if self.concentration is not None:
-            said[f"Concentration: {self.concentration:.3g}"] = (
+            further[f"Concentration: {self.concentration:.3g}"] = (
                 " (sd / mean of distances). Near 0, all points look equally far away."
             )
-        if self.accuracy is not None:
-            said[f"Accuracy: {share(self.accuracy)}"] = " by a vote of the nearest neighbours."
-        return Section("What may explain hubs", [Paragraph([strong(lead), rest]) for lead, rest in said.items()])
+        first, rest = ([Paragraph([strong(lead), text]) for lead, text in each.items()] for each in (said, further))
+        return Section("What may explain hubs", [*first, Extra(rest)])
 
     def _embedding_section(self) -> Section | None:
         if not (self.distortion and (own := self.embedding_hubness)):

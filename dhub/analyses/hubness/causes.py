@@ -10,11 +10,13 @@ import numpy as np
 
 from dhub import defaults
 from dhub.analyses.hubness import figures, tally
+from dhub.analyses.hubness.measures import ALIKE
 from dhub.analyses.hubness.summary import TOP_HUBS, largest, named
 from dhub.metrics.metric import EUCLIDEAN, Metric
 from dhub.metrics.points import Groups
 from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs
+from dhub.stats.changes import gap_under_top
 from dhub.storage.results import Part
 
 FIGURES = ("centrality", "norm", "near_copies", "spread")
@@ -23,6 +25,8 @@ _TYPICAL_ROWS, _FEWEST_TYPICAL, _FEWEST_LISTERS = 48, 10, 5
 MOST_SUSPECTS = 200
 #: The chance that any of the rows is too central, if centrality is normal.
 _SIGNIFICANCE = 0.05
+#: The chance that ordinary rows leave as wide a gap under the most central ones.
+_GAP_SIGNIFICANCE = 0.01
 #: Listers that are this far apart, against any two queries, count as unrelated.
 _UNRELATED = 0.85
 #: Norms that differ by less are equal but for rounding.
@@ -73,13 +77,14 @@ def _reasons(hub: Mapping[str, Any], typical: Mapping[str, Any], metric: Metric,
     return [reason for reason, holds in found.items() if holds]
 
 
-def _suspects(found: Part, counts: np.ndarray) -> list[int]:
-    """The much listed rows that are more central than any of so many rows should be, the most listed first."""
-    if "centrality" not in found.arrays:
-        return []
-    too_central = np.asarray(found.arrays["centrality"]) > central_limit(len(counts))
+def _suspects(centrality: np.ndarray | None, counts: np.ndarray) -> dict[int, float]:
+    """The much listed rows that stand apart from the rest in centrality, with the chance of that. Most listed first."""
+    if centrality is None:
+        return {}
+    least, chance = gap_under_top(centrality, central_limit(len(counts)), _GAP_SIGNIFICANCE)
     popular = counts >= max(defaults.HUB_SIZE * counts.mean(), _FEWEST_LISTERS)
-    return largest(np.where(too_central & popular, counts, 0), MOST_SUSPECTS).tolist()
+    rows = largest(np.where((centrality >= least) & popular, counts, 0), MOST_SUSPECTS).tolist()
+    return dict.fromkeys(rows, chance)
 
 
 def _add_figures(graphs: Graphs, metric: Metric, graph: Graph, found: Part, hubs: list[dict[str, Any]]) -> None:
@@ -105,12 +110,21 @@ def _add_figures(graphs: Graphs, metric: Metric, graph: Graph, found: Part, hubs
             hub[name] = None if not np.isfinite(value) else int(value) if name == "near_copies" else _rounded(value)
 
 
+def _judge_queries(graphs: Graphs, metric: Metric, found: Part) -> None:
+    """Queries from one small region share their neighbours, whether or not the corpus has hubs."""
+    found.summary["query_spread"] = spread = figures.query_spread(graphs, metric)
+    if spread is not None and spread < ALIKE and found.summary["verdict"] != "low":
+        found.summary["verdict"] = "undetermined"
+
+
 def explain(graphs: Graphs, metric: Metric, graph: Graph, found: Part) -> float:
     """Add the causes to `found`, the hubness of `graph`. Returns the share of its lists that end in a tie."""
     session, corpus, hubs = graphs.session, graphs.corpus, found.summary["most_found"]
     counts = np.asarray(found.arrays["k_occurrence"])
-    found.arrays |= figures.centrality_and_norm(graphs, metric)
-    suspects = _suspects(found, counts)
+    of_rows = figures.centrality_and_norm(graphs, metric)
+    # Under dot a long row is near to everything, and length alone is no evidence.
+    suspects = _suspects(of_rows.pop("direction", of_rows.get("centrality")), counts)
+    found.arrays |= of_rows
     further = [row for row in suspects if row not in {hub["row"] for hub in hubs}]
     hubs = hubs + named(session, graph.indices, further, found.arrays, (corpus.ids, graphs.queries.ids))
     rows = [hub["row"] for hub in hubs]
@@ -122,5 +136,9 @@ def explain(graphs: Graphs, metric: Metric, graph: Graph, found: Part) -> float:
         _add_figures(graphs, metric, graph, found, hubs)
         for hub in hubs:
             hub["why"] = _reasons(hub, found.summary["typical"], metric, hub["row"] in suspects)
+            if "attractor" in hub["why"]:
+                hub["attractor_chance"] = _rounded(suspects[hub["row"]])
+        if not graph.self_join:
+            _judge_queries(graphs, metric, found)
         found.summary["most_found"] += [hub for hub in hubs[TOP_HUBS:] if "attractor" in hub["why"]]
     return tie_share

@@ -11,7 +11,7 @@ from dhub.engine.panels import RowSet
 from dhub.engine.validation import Data
 from dhub.folds.centre import NEARNESS, WIDEST, Sum, ToCentre, Vectors
 from dhub.folds.listed import AmongPartners
-from dhub.metrics.metric import EUCLIDEAN, Metric
+from dhub.metrics.metric import COSINE, EUCLIDEAN, Metric
 from dhub.search.graphs import Graphs
 from dhub.storage.source import Source
 from dhub.storage.subset import take
@@ -24,6 +24,8 @@ _NEAR = 0.25
 _STRANGERS = 4
 #: A k-occurrence, a centrality, a norm, and sorting either.
 _POINT_BYTES = 80
+#: The rows of each side whose distances are compared.
+_PROBED = 96
 
 
 def _one_column(data: Data) -> RowSet:
@@ -43,7 +45,7 @@ def standardized(nearness: np.ndarray) -> np.ndarray:
 
 
 def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]:
-    """Of every corpus row, if the metric has a centre."""
+    """Of every corpus row, if the metric has a centre. Under dot, "direction" is the centrality at length 1."""
     session, corpus, queries, features = graphs.session, graphs.corpus, graphs.queries, graphs.corpus.source.shape[1]
     if metric.form not in NEARNESS or features > WIDEST:
         return {}
@@ -54,12 +56,27 @@ def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]
     sums = session.run("centre", "The average query", total, space, RowSet(queries.source), column)
     fold = ToCentre(vectors, space.width, total.centre(map(session.load, sums.names), queries.n))
     table = session.run("centrality", "Centrality", fold, space, RowSet(corpus.source), column)
-    return {"centrality": standardized(table.read("nearness")), "norm": table.read("norm")}
+    nearness, norm = table.read("nearness"), table.read("norm")
+    found = {"centrality": standardized(nearness), "norm": norm}
+    if not metric.is_distance:
+        found["direction"] = standardized(nearness / np.where(norm > 0, norm / norm.max(initial=1e-300), 1))
+    return found
 
 
 def _lengths(distances: np.ndarray, metric: Metric) -> np.ndarray:
     """Angular distances as chords, so that their ratios are those of lengths."""
     return np.sqrt(2 * distances) if metric.angular else distances
+
+
+def query_spread(graphs: Graphs, metric: Metric) -> float | None:
+    """The median distance between two different queries, over that between two different rows of the corpus."""
+    apart, medians = metric if metric.is_distance else COSINE, []
+    for data in (graphs.queries, graphs.corpus):
+        picked = np.sort(np.random.default_rng(graphs.order[1]).choice(data.n, min(data.n, _PROBED), replace=False))
+        meeting = graphs.session.meeting([graphs.space(apart)], RowSet(data.source, picked=picked))
+        lengths = _lengths(meeting.exact().matrix()[np.triu_indices(len(picked), 1)], apart)
+        medians.append(_median(lengths[lengths > 0]))
+    return float(f"{ratio:.3g}") if np.isfinite(ratio := medians[0] / medians[1]) else None
 
 
 def _edges(lists: Source, targets: np.ndarray, rows: range) -> np.ndarray:

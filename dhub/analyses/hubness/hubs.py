@@ -29,8 +29,8 @@ REASONS = {
     "removed": ("removed", "The later audit does not have this row."),
     "attractor": (
         "attractor",
-        "It is closer to everything than any ordinary row of so many should be, and unrelated points list it. "
-        "A planted or an averaged vector looks like this, and so can an empty or broken document. Inspect it.",
+        "It is nearer to the average query than the other rows are, by a gap that their own spread does not explain, "
+        "and unrelated points list it. An averaged vector looks like this, and so can an empty document.",
     ),
     "central": ("central", "It is nearer than most rows to the average query, which is the usual cause of hubs."),
     "short": ("short", "Its norm is among the smallest."),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from dhub.analyses.hubness import charts, group_charts, hubs
-from dhub.analyses.hubness.measures import MEASURES, VERDICTS
+from dhub.analyses.hubness.measures import ALIKE, MEASURES, VERDICTS
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
     Charts,
@@ -30,6 +30,7 @@ from dhub.rendering.formats import number
 from dhub.results.base import Result
 from dhub.results.groups import GroupedLists
 from dhub.results.points import ColumnReader, PerPoint, stored_columns
+from dhub.stats import crowding, occurrence
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -45,8 +46,15 @@ class Hubness(Result, PerPoint, GroupedLists):
     ----------
     n_corpus, n_queries, k : int
         The number of points, of lists, and of places in a list.
-    verdict : {"low", "moderate", "strong", "extreme"}
-        How far the skewness lies above chance.
+    verdict : {"low", "moderate", "strong", "extreme", "undetermined"}
+        In a self-join, how far the skewness lies above chance. With queries, the band of `crowding` for the stream
+        that they come from, or "undetermined" if they are too few or too alike to tell.
+    crowding, crowding_interval
+        How many times as often as by chance two lists share a point, and with queries its 95% interval.
+    n_repeats : int or None
+        With queries, how many repeat an earlier one. They count once in `crowding` and in the verdict.
+    query_spread : float or None
+        In an audit with queries, the usual distance between two of them over that between two rows of the corpus.
     skewness : float
         How lopsided the k-occurrences are.
     antihub_occurrence : float
@@ -91,6 +99,10 @@ class Hubness(Result, PerPoint, GroupedLists):
     n_queries: int
     k: int
     verdict: str
+    crowding: float | None
+    crowding_interval: list[float] | None = None
+    n_repeats: int | None = None
+    query_spread: float | None = None
     skewness: float
     antihub_occurrence: float
     hub_occurrence: float
@@ -164,17 +176,48 @@ class Hubness(Result, PerPoint, GroupedLists):
             "Hubness of neighbour lists", subject, self._verdict(), [*self._sections(), self._group_section(self)]
         )
 
+    @property
+    def _is_of_stream(self) -> bool:
+        return self.n_repeats is not None
+
+    @property
+    def _leading(self) -> list[str]:
+        """The measures that a user acts on. With few queries, most points are in no list whatever the data."""
+        keys = ["crowding"] if self._is_of_stream else ["skewness", "antihub_occurrence"]
+        return [key for key in (*keys, "hub_occurrence", "bad_hubness") if getattr(self, key) is not None]
+
+    def _finding(self) -> tuple[str, str]:
+        """What follows the verdict in the headline, and the sentences that support it."""
+        if not self._is_of_stream:
+            return "", VERDICTS[self.verdict]
+        repeats = f" {self.n_repeats:,} queries repeat an earlier one, and count once here." if self.n_repeats else ""
+        if not self.crowding_interval:
+            return ": there are too few queries", f"They do not show how much their lists vary.{repeats}"
+        low, high = self.crowding_interval
+        said = (
+            f"The lists of two queries share a point {self.crowding:.3g} times as often as by chance "
+            f"(95% interval: {low:.3g} to {high:.3g}).{repeats}"
+        )
+        if self.verdict != "undetermined":
+            return "", said
+        if self.query_spread is not None and self.query_spread < ALIKE:
+            return ": the queries are alike", (
+                f"{said} But two queries lie only {self.query_spread:.2g} times as far apart as two rows of the "
+                "corpus, so they would share their neighbours without any hubs."
+            )
+        return f": {crowding.band(low)} to {crowding.band(high)}", f"{said} More queries would narrow it."
+
     def _verdict(self, *more: Node | None, prefix: str = "") -> Headline:
-        figures = []
-        for key in ("skewness", "antihub_occurrence", "hub_occurrence"):
+        figures, (reason, finding) = [], self._finding()
+        for key in self._leading[:3]:
             name, show, _ = MEASURES[key]
-            figures.append((show(getattr(self, key)), name, f"chance: {show(self.chance[key])}"))
+            figures.append((show(getattr(self, key)), name, f"chance: {show(self.chance.get(key))}"))
         most, by_chance = self.histogram["k_occurrence"][-1], self.chance["groupie_ratio"] * self.n_queries
         figures.append((f"{most:,}", "lists hold the top point", f"chance: {by_chance:,.0f}"))
         names = separated(named(hub["row"], hub["id"]) for hub in self._attractors())
         alarm = Paragraph([Span("Attractor: ", "alarm"), names, ". ", hubs.REASONS["attractor"][1]]) if names else None
-        nodes = Paragraph(VERDICTS[self.verdict]), Tiles(figures), alarm, *more
-        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k}", nodes, self.verdict)
+        nodes = Paragraph(finding), Tiles(figures), alarm, *more
+        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k}{reason}", nodes, self.verdict)
 
     @property
     def _occurrences(self) -> charts.Occurrences:
@@ -183,18 +226,24 @@ class Hubness(Result, PerPoint, GroupedLists):
     def _charts(self) -> list[Chart]:
         return [charts.k_occurrence(self._occurrences), charts.lorenz({"measured": self._occurrences})]
 
-    def _sections(self) -> Nodes:
+    def _table(self, keys: list[str]) -> Table:
         rows = [
             (name, show(value), show(self.chance.get(key)), meaning)
             for key, (name, show, meaning) in MEASURES.items()
-            if (value := getattr(self, key)) is not None
+            if key in keys and (value := getattr(self, key)) is not None
         ]
+        return Table(("measure", "measured", "chance", Heading("meaning", words=True)), rows)
+
+    def _sections(self) -> Nodes:
+        rule = "how far the skewness lies above it: under 1 is low, up to 3 moderate, up to 10 strong"
+        if self._is_of_stream:
+            rule = "crowding: under {:g} is low, under {:g} moderate, under {:g} strong".format(*crowding.BANDS)
         bands = (
-            f"Chance is what random lists of {self.k} would give. The verdict goes by how far the skewness lies above "
-            "it: under 1 is low, up to 3 moderate, up to 10 strong, and more is extreme. These bands are a convention."
+            f"Chance is what random lists of {self.k} would give. The verdict goes by {rule}, and more is extreme. "
+            "These bands are a convention."
         )
-        measures = Table(("measure", "measured", "chance", Heading("meaning", words=True)), rows)
-        spread = Charts(self._charts), measures, Extra([Paragraph(bands, "muted")])
+        others = self._table([key for key in MEASURES if key not in self._leading])
+        spread = Charts(self._charts), self._table(self._leading), Extra([others, Paragraph(bands, "muted")])
         return Section("How the neighbour lists are spread", spread), self._top_section()
 
     def _top_section(self) -> Section:
@@ -202,7 +251,13 @@ class Hubness(Result, PerPoint, GroupedLists):
             f"{self.n_hubs:,} of {self.n_corpus:,} points are hubs, each in {self.hub_threshold:g} or more of the "
             f"{self.n_queries:,} lists; {self.n_antihubs:,} are in none."
         )
-        reading = "A hub that unrelated points list is noise in their results."
+        if not self.n_hubs and self.n_queries < self.n_corpus:
+            counted = (
+                f"No point is in {self.hub_threshold:g} of these {self.n_queries:,} lists, so none is named a hub."
+            )
+        if self.n_repeats:
+            counted += " These counts include the repeated queries."
+        reading = "“Lists” is the number of lists that hold the point."
         if self.bad_hubness is not None:
             reading += " “Of another class” counts the lists whose owner has another label."
         top = self.top_hubs or self.most_found
@@ -307,7 +362,9 @@ class HubnessEstimate(Result):
             figures = [(f"{self.sample_needed:,}", "rows would do", "as --sample")]
         figures.append((f"{self.sample:,}", "rows sampled", f"of {self.n_corpus:,}"))
         nodes = Paragraph(VERDICTS[self.verdict]), Tiles(figures), Paragraph(said), *more
-        return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k} (estimate)", nodes, self.verdict)
+        ends = [occurrence.verdict(end, self.chance["skewness"]) for end in self.skewness_interval or ()]
+        verdict = " to ".join(dict.fromkeys(ends)) or self.verdict
+        return Headline(f"{prefix}Hubness is {verdict} at k = {self.k} (estimate)", nodes, self.verdict)
 
     def _charts(self) -> list[Chart]:
         skewness = charts.estimated_skewness(

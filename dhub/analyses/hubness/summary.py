@@ -11,9 +11,11 @@ from dhub import defaults
 from dhub.analyses.grouping import Grouping
 from dhub.analyses.hubness import tally
 from dhub.analyses.hubness.by_group import by_group
+from dhub.analyses.hubness.crowding import of_stream
 from dhub.engine.session import Session
+from dhub.metrics.points import Groups
 from dhub.search.graph import Graph
-from dhub.stats import occurrence
+from dhub.stats import crowding, occurrence
 from dhub.storage.results import Part
 from dhub.storage.source import Source
 
@@ -68,7 +70,9 @@ def describe(
     ids: Ids = (None, None),
     hub_size: float = defaults.HUB_SIZE,
     grouping: Grouping | None = None,
+    copies: Groups | None = None,
 ) -> Part:
+    """`copies` are the groups of equal queries, where their vectors are known."""
     (n_queries, k), (counts, *bad) = lists.shape, tally.occurrences(session, lists, n, classes)
     values, points = _histogram(counts)
     threshold, edges = occurrence.hub_threshold(k, n_queries, n, hub_size), int(counts.sum())
@@ -79,23 +83,30 @@ def describe(
     judged = tally.judged_places(session, lists, classes) if classes else 0
     arrays = {"k_occurrence": counts, "hubs": hubs, "antihubs": antihubs} | ({"bad_occurrence": bad[0]} if bad else {})
     most_found = named(session, lists, top, arrays, ids)
+    # Counts that hardly vary can be skewed too.
+    has_hubs = values[-1] >= occurrence.hub_threshold(k, n_queries, n, defaults.HUB_SIZE)
     summary = {
         "n_corpus": n,
         "n_queries": n_queries,
         "k": k,
-        "verdict": occurrence.verdict(measures["skewness"], chance["skewness"]),
+        "verdict": occurrence.verdict(measures["skewness"], chance["skewness"]) if has_hubs else "low",
+        "crowding": crowding.crowding(counts, n_queries, k),
         **measures,
         "reciprocity": tally.reverse_edges(session, lists) / edges if self_join and edges else None,
         "bad_hubness": bad[0].sum() / judged if judged else None,
         "n_hubs": len(hubs),
         "n_antihubs": len(antihubs),
         "hub_threshold": threshold,
-        "chance": chance,
+        "chance": chance | {"crowding": 1.0},
         "histogram": {"k_occurrence": values, "points": points},
         "top_hubs": most_found[: len(hubs)],
         "most_found": most_found,
     }
     part = Part(summary, {**arrays})
+    if not self_join:
+        stream = of_stream(session, lists, counts, copies)
+        part.summary |= stream.summary
+        part.arrays |= stream.arrays
     if grouping:
         part.include("groups", by_group(session, lists, grouping, counts, threshold))
     return part

@@ -1,4 +1,4 @@
-"""Choose the ℓp norm under which the data has least hubness.
+"""Find the ℓp norm of least hubness, or with labels the most accurate.
 
 `compute` measures all the norms in one pass. `rivals` and `charts` set distances side by side, for `compare` and for
 an audit's remedies too.

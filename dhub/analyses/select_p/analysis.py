@@ -42,22 +42,22 @@ def select_p(
     labels: PerRow = None,
     ids: PerRow = None,
     vote_k: Count = defaults.VOTE_K,
-    ties: TieRule = defaults.TIES,
+    ties: TieRule = defaults.HUBNESS_TIES,
     seed: Seed = defaults.SEED,
     **options: object,
 ) -> Job:
-    """Measure hubness under many ℓp norms in one pass, and choose the p with the least.
+    """Measure hubness under many ℓp norms in one pass, and with labels choose the most accurate.
 
     Parameters
     ----------
     k : int
         The length of each neighbour list.
     by : {"antihubs", "hubs"}
-        Choose the p with the fewest anti-hubs, or the one whose hubs take the fewest list places.
+        Without labels, choose the p with the fewest anti-hubs, or the one whose hubs take the fewest list places.
     labels : array, column name or path, optional
-        The class of each row. Labels add each norm's accuracy to the table, and never change the choice.
-    ids : column name, optional
-        A column of X that is no feature. Its values are not used.
+        The class of each row. The choice is then the most accurate p if it beats p = 2 significantly, and else 2.
+    ids : array, column name or path, optional
+        A name for each row, by which ties are broken.
 
     Returns
     -------

@@ -12,11 +12,13 @@ from dhub import checks, defaults
 from dhub.analyses.hubness import tally
 from dhub.analyses.hubness.summary import brief
 from dhub.errors import InputError
-from dhub.metrics.metric import Metric, resolve
+from dhub.metrics.metric import EUCLIDEAN, Metric, resolve
 from dhub.search.graphs import Graphs
+from dhub.stats.significance import holm, paired_p_value
 
 CRITERIA = {"antihubs": "antihub_occurrence", "hubs": "hub_occurrence"}
 _MOST_PS = 256
+_SIGNIFICANCE = 0.05
 
 
 def norms_of(ps: Iterable[float] | None) -> list[Metric]:
@@ -31,6 +33,13 @@ class NormChoice:
     summary: dict[str, Any]
     #: Per norm, whether each row's vote is right.
     correct: dict[Metric, np.ndarray]
+
+
+def _beats_euclidean(correct: dict[Metric, np.ndarray], euclidean: np.ndarray, p: float) -> bool:
+    """By McNemar's test, with Holm's correction for having picked the most accurate of all."""
+    tests = {str(norm.p): paired_p_value(euclidean, votes) for norm, votes in correct.items() if norm != EUCLIDEAN}
+    gains = correct[resolve(None, p)].sum() > euclidean.sum()
+    return bool(gains and holm(tests)[str(resolve(None, p).p)] < _SIGNIFICANCE)
 
 
 def choose_norm(
@@ -48,5 +57,12 @@ def choose_norm(
         return float(min(table, key=lambda row: (sign * row[measure], abs(row["p"] - 2), row["p"]))["p"])
 
     choices = {f"p_by_{criterion}": best(measure) for criterion, measure in CRITERIA.items()}
-    summary = {"k": k, "by": by, "best_p": choices[f"p_by_{by}"], **choices}
-    return NormChoice(summary | {"p_by_accuracy": best("accuracy", -1) if classes else None, "rows": table}, correct)
+    summary = {"k": k, "by": by, "best_p": choices[f"p_by_{by}"], "chosen_by": "hubness", **choices}
+    summary |= {"p_by_accuracy": None, "rows": table}
+    if classes:
+        euclidean, most_accurate = correct.get(EUCLIDEAN), best("accuracy", -1)
+        if euclidean is None:
+            euclidean = tally.correct_votes(session, graphs.get(EUCLIDEAN, vote_k), classes)
+        best_p = most_accurate if _beats_euclidean(correct, euclidean, most_accurate) else 2.0
+        summary |= {"best_p": best_p, "chosen_by": "accuracy", "p_by_accuracy": most_accurate}
+    return NormChoice(summary, correct)

@@ -28,9 +28,12 @@ class NormSelection(Tabulated):
     k : int
         The length of the lists.
     by : {"antihubs", "hubs"}
-        The criterion that `best_p` follows.
+        The criterion of hubness that `best_p` follows without labels.
     best_p : float
-        The chosen exponent, which never depends on labels.
+        With labels, the most accurate exponent if it beats 2 significantly, and else 2. Without them, the exponent
+        of least hubness, which need not give better neighbours.
+    chosen_by : {"accuracy", "hubness"}
+        Which of the two it is.
     p_by_antihubs, p_by_hubs : float
         The exponent with the fewest anti-hubs, and the one whose hubs take the fewest list places.
     p_by_accuracy : float or None
@@ -47,6 +50,7 @@ class NormSelection(Tabulated):
     k: int
     by: str
     best_p: float
+    chosen_by: str
     p_by_antihubs: float
     p_by_hubs: float
     p_by_accuracy: float | None
@@ -59,29 +63,33 @@ class NormSelection(Tabulated):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"on_edge": self.on_edge}
 
-    def _caution(self) -> str:
-        said = []
-        if self.on_edge:
-            said.append(f"p = {self.best_p:g} is the edge of the grid, so it is not shown to be a minimum.")
+    def _headline(self) -> Headline:
+        accuracy = {row["p"]: share(row["accuracy"]) for row in self.rows}
+        said = [f"Anti-hubs are fewest at p = {self.p_by_antihubs:g}, and hubs take least at p = {self.p_by_hubs:g}."]
         if self.p_by_accuracy is None:
-            said.append("Less hubness does not prove better neighbours: check with labels or on your own task.")
-        elif self.p_by_accuracy != self.best_p:
-            accuracy = {row["p"]: share(row["accuracy"]) for row in self.rows}
-            said.append(
-                f"The choice does not use the labels. Its accuracy is {accuracy[self.best_p]}, against "
-                f"{accuracy[self.p_by_accuracy]} at p = {self.p_by_accuracy:g}."
+            said.append("Less hubness does not show better neighbours. Give --labels to choose by accuracy.")
+        else:
+            euclidean = f", against {accuracy[2]} at p = 2" if 2 in accuracy and self.p_by_accuracy != 2 else ""
+            said.insert(
+                0, f"The most accurate is p = {self.p_by_accuracy:g}: {accuracy[self.p_by_accuracy]}{euclidean}."
             )
-        return " ".join(said)
+        if self.chosen_by == "hubness":
+            text = f"The p of least hubness is {self.best_p:g}"
+        elif self.best_p == 2:
+            return Headline("Keep p = 2: no other norm is significantly more accurate", [Paragraph(" ".join(said))])
+        else:
+            text = f"The best p is {self.best_p:g}: it is significantly more accurate than p = 2"
+        if self.on_edge:
+            said.append(f"p = {self.best_p:g} is the edge of the grid, so one beyond it may do better still.")
+        return Headline(text, [Paragraph(" ".join(said))])
 
     def _charts(self) -> list[Chart]:
         return charts.norms(self.rows, self.k, self.p_by_antihubs, self.p_by_hubs, self.p_by_accuracy)
 
     def _document(self) -> Document:
-        accuracy = "" if self.p_by_accuracy is None else f"; the most accurate is {self.p_by_accuracy:g}"
-        found = f"Anti-hubs are fewest at {self.p_by_antihubs:g} and hubs take least at {self.p_by_hubs:g}{accuracy}."
         return Document(
             "Choosing the ℓp norm",
             f"{len(self.rows)} norms at k = {self.k}",
-            Headline(f"The best p by {self.by} is {self.best_p:g}", [Paragraph(found), Paragraph(self._caution())]),
+            self._headline(),
             [Charts(self._charts), rivals.table("p", {f"{row['p']:g}": row for row in self.rows}, f"{self.best_p:g}")],
         )
