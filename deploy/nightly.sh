@@ -1,5 +1,5 @@
 #!/bin/bash
-# Bring a corpus's audit up to date, and fail if it has a hub that the last accepted audit had not:
+# Bring a corpus's audit up to date, and fail if anything broke since the last accepted audit:
 #
 #   deploy/nightly.sh /srv/audits /srv/corpus.parquet --ids id --metric cosine --memory 4GB
 #
@@ -11,7 +11,9 @@ set -euo pipefail
 shopt -s nullglob
 
 #: Each is a --fail-above of `dhub diff`.
-read -ra limits <<< "${DHUB_LIMITS:-new_hubs=0 risers=0}"
+read -ra limits <<< "${DHUB_LIMITS:-alarms=0}"
+#: Each is a --fail-below, such as list_overlap=0.9.
+read -ra floors <<< "${DHUB_FLOORS:-}"
 #: How many nights stay, beside the accepted one.
 keep=${DHUB_KEEP:-7}
 
@@ -39,7 +41,7 @@ mv -T "$folder/unfinished" "$tonight"
 status=0
 if [[ -L $folder/accepted ]]; then
     dhub diff "$(realpath "$folder/accepted")/audit" "$tonight/audit" "${limits[@]/#/--fail-above=}" \
-        --report "$tonight/diff.html" --json > "$tonight/diff.json" || status=$?
+        "${floors[@]/#/--fail-below=}" --report "$tonight/diff.html" --json > "$tonight/diff.json" || status=$?
     ((status != 1)) || [[ -s $tonight/diff.html ]] || fail "the diff ended without a report."
 fi
 ((status != 0)) || ln -sfn "${tonight##*/}" "$folder/accepted"

@@ -22,17 +22,20 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
     """A result's manifest. Those of today's version, which have a `call`, stay as they are."""
     if "call" in manifest or not manifest["complete"]:
         return manifest
-    summary = _with_later_keys(manifest["summary"])
+    summary = _with_later_keys(manifest["summary"], manifest["parameters"])
     if manifest["kind"] == "audit":
         summary = {"reduction": None} | summary
     if manifest["kind"] == "diff":
         summary["audits"] = [upgrade(audit) for audit in summary["audits"]]
+        summary |= {side: summary[side] | {"crowding": None} for side in ("before", "after")}
     return manifest | {"summary": summary, "call": _call(manifest)}
 
 
-def _with_later_keys(summary: dict[str, Any]) -> dict[str, Any]:
+def _with_later_keys(summary: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
     """What versions 1.0 and 1.1 did not have, in a summary and in its parts."""
-    found = {key: _with_later_keys(part) if isinstance(part, dict) else part for key, part in summary.items()}
+    found = {
+        key: _with_later_keys(part, parameters) if isinstance(part, dict) else part for key, part in summary.items()
+    }
     if "hub_threshold" in found:
         found.setdefault("most_found", found["top_hubs"])
         found.setdefault("crowding", None)
@@ -40,6 +43,8 @@ def _with_later_keys(summary: dict[str, Any]) -> dict[str, Any]:
         found.setdefault("largest_group_id", None)
     if "p_by_antihubs" in found:
         found.setdefault("chosen_by", "hubness")
+    if {"n", "d"} <= found.keys() and "hubness" not in found and "embedding_metric" in parameters:
+        found = {name: parameters[name] for name in ("embedding_metric", "embedding_p")} | found
     if "ranked_by" in found:
         found.setdefault("over_chance", False)
     return found

@@ -6,7 +6,7 @@ from dhub import defaults
 from dhub.analyses.audit.compute import Auditor
 from dhub.analyses.audit.result import OWN_MEASURES, Audit
 from dhub.analyses.distortion.measures_in_words import GLOBAL
-from dhub.analyses.distortion.request import embedding_metric_of
+from dhub.analyses.distortion.request import Measures, embedding_metric_of
 from dhub.analyses.hubness.measures import LIMITS
 from dhub.declaration.analysis import analysis
 from dhub.declaration.limits import FRACTION, UNBOUNDED
@@ -135,7 +135,7 @@ def audit(
         parameters |= {"embedding_metric": None, "embedding_p": None}
     else:
         inputs["embedding"] = Input.of(embedding, metric=embedded, needs_distances=True)
-        parameters |= embedded.to_dict("embedding_")
+        parameters |= Measures.of(chosen, embedded, inherits=inherits).embedding_parameters
         not_kept.append(("the embedding's measures are", "they take in all pairs"))
     job = Job(inputs, auditor.compute, auditor.check, parameters, reads_of(choice), longest_list=k, sample=sample)
     return updatable(job, auditor.compute, OwnLists(chosen, choice, k, ties, seed, not_kept), since)

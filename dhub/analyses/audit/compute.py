@@ -81,9 +81,9 @@ class Auditor:
         if self.remedies and datasets["X"].source.shape[0] < 2:
             raise InputError("Remedies need at least 2 rows, and X has 1.")
         if "embedding" in datasets:
-            self._distortion(datasets["X"].source.shape[0]).check(datasets["X"], {"embedding": datasets["embedding"]})
+            self.distortion(datasets["X"].source.shape[0]).check(datasets["X"], {"embedding": datasets["embedding"]})
 
-    def _distortion(self, n: int) -> Measures:
+    def distortion(self, n: int) -> Measures:
         k = max(1, min(defaults.LOCAL_K, n - 1))
         return Measures.of(
             self.metric, self.embedding_metric, k=k, sample=self.sample, seed=self.seed, inherits=self.inherits
@@ -164,10 +164,11 @@ class Auditor:
         return graph
 
     def _add_embedding(self, graphs: Graphs, embedding: Data, part: Part) -> None:
-        session, corpus, metric = graphs.session, graphs.corpus, self.embedding_metric
+        session, corpus = graphs.session, graphs.corpus
+        metric = self.distortion(corpus.n).metric_of(embedding.source.shape[1])
         embedded = Graphs(session, {"X": embedding.with_ids(corpus.ids)}, self.k, self.ties, self.seed)
         grouping = Grouping.of(session, corpus)
-        part.include("distortion", measure(self._distortion(corpus.n), graphs, [embedded], None, grouping)[0])
+        part.include("distortion", measure(self.distortion(corpus.n), graphs, [embedded], None, grouping)[0])
         if self.sample:
             part.include("embedding_hubness", self._sampled_hubness(embedded, metric)[1])
             return

@@ -1,4 +1,5 @@
-"""Tell which hubs are new, gone or rising between two audits.
+"""Tell whether anything broke between two audits: missing rows, changed vectors, moved lists and new hubs.
 
-`snapshot` reads one stored audit, and `compute` joins two and keeps the changes that chance does not explain.
+`snapshot` reads one stored audit. `compute` joins two and keeps the changes of hubs that chance does not explain,
+`rows` compares their vectors and lists, and `alarms` judges all of that.
 """

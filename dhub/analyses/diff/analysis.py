@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Annotated
 
 from dhub import defaults
-from dhub.analyses.diff.compute import compare
+from dhub.analyses.diff.compute import check_alike, compare, reserve
 from dhub.analyses.diff.result import LIMITS, AuditDiff
 from dhub.analyses.diff.snapshot import Snapshot
 from dhub.analyses.evaluate import difference
@@ -21,7 +21,7 @@ from dhub.engine.job import Job
 from dhub.engine.runners.tasks import with_retries
 from dhub.errors import InputError
 from dhub.storage.locations import absolute
-from dhub.storage.results import Part, StoredResult, open_stored, stored_of
+from dhub.storage.results import StoredResult, open_stored, stored_of
 
 
 def _probability(name: str, value: object) -> float:
@@ -60,10 +60,11 @@ def diff(
     significance: Annotated[float, Usage("CHANCE", _probability)] = defaults.SIGNIFICANCE,
     **options: object,
 ) -> Job:
-    """Tell which hubs are new, gone or rising between two audits, and how each measure has changed.
+    """Tell whether anything broke between two audits: missing rows, changed vectors, moved lists or new hubs.
 
     Rows are joined by id if both audits have ids, and else by number. Some rows cross the hub threshold whenever a
-    corpus grows, so only changes that chance does not explain are listed.
+    corpus grows, so only changes that chance does not explain are listed. The audits must agree in their metric, k,
+    reduction and use of queries.
 
     For two evaluations of the same queries, it gives each score's paired difference with its interval, and the
     queries that gain and lose most. The two may use different models.
@@ -94,10 +95,11 @@ def diff(
     if "evaluate" in (first.manifest["kind"], second.manifest["kind"]):
         return difference.job_for(first, second)
     first, second = _audit(first, "first"), _audit(second, "second")
+    check_alike(Snapshot(first), Snapshot(second))
     return Job(
         {},
         lambda session, _: compare(session, Snapshot(first), Snapshot(second), significance),
         parameters={"before": first.manifest["run"], "after": second.manifest["run"]},
         also_reads=(first.url, second.url),
-        trial=lambda *_: Part({}),
+        trial=lambda session, _: reserve(session, Snapshot(first), Snapshot(second)),
     )

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from dhub.analyses.diff import rows as kept_rows
+from dhub.analyses.diff.alarms import LISTS, alarms
 from dhub.analyses.diff.snapshot import Snapshot
 from dhub.engine.session import Session
-from dhub.search.since.join import MATCHING_BYTES, join
+from dhub.errors import InputError
+from dhub.search.since.join import MATCHING_BYTES, Join, join
 from dhub.stats import changes
 from dhub.storage.locations import redact
 from dhub.storage.results import Part
 
 #: The most rows that a list names. The table has all.
 MOST_NAMED = 200
-_LISTS = ("new_hubs", "risers", "gone_hubs")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class _Gains:
     chance: np.ndarray
 
     @classmethod
-    def of(cls, now: Snapshot, then: Snapshot, partners: np.ndarray) -> _Gains:
+    def of(cls, now: Snapshot, then: Snapshot, partners: np.ndarray, edited: np.ndarray) -> _Gains:
+        """`edited` marks the rows of `now` whose vector differs."""
         kept, growth = partners >= 0, now.counts.mean() / then.counts.mean()
         chance, earlier = np.full(len(kept), np.inf), then.counts[partners]
         # Becoming a hub is a gain even where the average row has gained more.
@@ -40,6 +43,10 @@ class _Gains:
         rose = kept & ((now.counts > earlier * growth) | crossed)
         chance[rose] = changes.chance_of_rise(earlier[rose], now.counts[rose], growth, int(kept.sum()))
         chance[~kept] = changes.chance_of_newcomer(now.counts[kept], now.counts[~kept])
+        # A new attractor stands out by its centrality, whatever its count.
+        for row, own in now.attractors.items():
+            if not kept[row] or (rose[row] and edited[row]):
+                chance[row] = min(chance[row], own)
         chance[now.counts == 0] = np.inf
         return cls(now, then, partners, chance)
 
@@ -47,10 +54,8 @@ class _Gains:
         return self.now.is_hub & ~((self.partners >= 0) & self.then.is_hub[self.partners])
 
     def notable(self, significance: float) -> tuple[np.ndarray, np.ndarray]:
-        """The new hubs and the other rows that rose, least likely first. A new attractor counts whatever its count."""
+        """The new hubs and the other rows that rose, least likely first."""
         unlikely, became = self.chance <= significance, self.became_hubs()
-        attractors = np.array([row for row, why in self.now.reasons.items() if "attractor" in why], int)
-        unlikely[attractors] |= became[attractors] | (self.partners[attractors] < 0)
         found = [np.flatnonzero(unlikely & became), np.flatnonzero(unlikely & ~became)]
         hubs, others = (rows[np.lexsort((-self.now.counts[rows], self.chance[rows]))] for rows in found)
         return hubs, others
@@ -73,17 +78,12 @@ class _Gains:
         return self.now.listers_of(wanted, self.partners < 0) if len(wanted) else {}
 
 
-def _add_hubs(session: Session, before: Snapshot, after: Snapshot, significance: float, part: Part) -> None:
-    sizes = before.summary["n"], after.summary["n"]
-    session.reserve(sum(sizes) * MATCHING_BYTES, f"matching the {sum(sizes):,} rows of two results")
-    joined = join(session, sizes, before.ids, after.ids)
-    added, removed = int((joined.earlier < 0).sum()), int((joined.later < 0).sum())
-    part.summary |= {"joined_by": joined.by, "n_added": added, "n_removed": removed}
-    if added == sizes[1]:
-        session.warn("The audits have no id in common, so their hubs cannot be compared.")
-        return
-    gains, losses = _Gains.of(after, before, joined.earlier), _Gains.of(before, after, joined.later)
-    found = dict(zip(_LISTS, (*gains.notable(significance), losses.notable(significance)[0]), strict=True))
+def _add_hubs(
+    before: Snapshot, after: Snapshot, joined: Join, edited: np.ndarray, significance: float, part: Part
+) -> None:
+    gains = _Gains.of(after, before, joined.earlier, edited)
+    losses = _Gains.of(before, after, joined.later, edited[joined.later])
+    found = dict(zip(LISTS, (*gains.notable(significance), losses.notable(significance)[0]), strict=True))
     new, risen, gone = (rows[:MOST_NAMED] for rows in found.values())
     standing = np.array([row for row in after.reasons if row not in new and row not in risen], int)
     told = gains.listers(new, risen, standing)
@@ -95,7 +95,7 @@ def _add_hubs(session: Session, before: Snapshot, after: Snapshot, significance:
         "turnover": {"new": gains.became_hubs().sum(), "gone": losses.became_hubs().sum()},
         "usual_unrelated": np.median(usual) if usual else None,
     }
-    change, still_there = np.zeros(sizes[1], np.int8), joined.later[found["gone_hubs"]]
+    change, still_there = np.zeros(len(edited), np.int8), joined.later[found["gone_hubs"]]
     for code, rows in enumerate((found["new_hubs"], found["risers"], still_there[still_there >= 0]), 1):
         change[rows] = code
     earlier = np.where(joined.earlier >= 0, before.counts[joined.earlier], -1)
@@ -103,7 +103,39 @@ def _add_hubs(session: Session, before: Snapshot, after: Snapshot, significance:
     part.arrays |= {"ids": after.ids} if after.ids else {}
 
 
+def _add_rows(session: Session, before: Snapshot, after: Snapshot, significance: float, part: Part) -> None:
+    sizes = before.summary["n"], after.summary["n"]
+    joined = join(session, sizes, before.ids, after.ids)
+    added, removed = int((joined.earlier < 0).sum()), int((joined.later < 0).sum())
+    edited, counts = kept_rows.changed_vectors(before, after, joined)
+    part.summary |= {"joined_by": joined.by, "n_added": added, "n_removed": removed} | counts
+    part.summary |= kept_rows.moved_lists(session, before, after, joined)
+    part.arrays |= {} if edited is None else {"changed": edited}
+    _add_hubs(before, after, joined, np.zeros(sizes[1], bool) if edited is None else edited, significance, part)
+    part.summary["alarms"] = alarms(part.summary)
+
+
+def check_alike(before: Snapshot, after: Snapshot) -> None:
+    remedy = "so their lists cannot be compared. Audit both in the same way."
+    for name, value in before.settings.items():
+        if after.settings.get(name) != value:
+            raise InputError(
+                f"The audits differ in {name}, which is {value} and then {after.settings.get(name)}, {remedy}"
+            )
+    if before.self_join != after.self_join:
+        raise InputError(f"Only the {'second' if before.self_join else 'first'} audit has queries, {remedy}")
+
+
+def reserve(session: Session, before: Snapshot, after: Snapshot) -> Part:
+    """All that a dry run can tell."""
+    if before.exact and after.exact:
+        rows = sum(max(each.summary["n"], each.hubness["n_queries"]) for each in (before, after))
+        session.reserve(rows * MATCHING_BYTES, f"matching the {rows:,} rows of two results")
+    return Part({})
+
+
 def compare(session: Session, before: Snapshot, after: Snapshot, significance: float) -> Part:
+    reserve(session, before, after)
     old, new = before.measures, after.measures
     differences = {name: b - a for name in old if (a := old[name]) is not None and (b := new[name]) is not None}
     # Without their arrays, the two manifests are enough for a report of both audits.
@@ -113,7 +145,7 @@ def compare(session: Session, before: Snapshot, after: Snapshot, significance: f
     ]
     part = Part({"significance": significance, "before": old, "after": new, "changes": differences, "audits": audits})
     if before.exact and after.exact:
-        _add_hubs(session, before, after, significance, part)
+        _add_rows(session, before, after, significance, part)
     else:
         session.warn("A sampled audit does not count each row's lists, so the hubs cannot be compared.")
     return part

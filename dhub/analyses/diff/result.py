@@ -10,6 +10,7 @@ import numpy as np
 
 from dhub.analyses.audit.result import Audit
 from dhub.analyses.diff import charts
+from dhub.analyses.diff.alarms import LISTS, counted
 from dhub.analyses.hubness import charts as hubness_charts
 from dhub.analyses.hubness import hubs, measures
 from dhub.analyses.hubness.result import Hubness
@@ -29,7 +30,9 @@ from dhub.rendering.document import (
     SideBySide,
     Span,
     Table,
+    Text,
     named,
+    separated,
     strong,
 )
 from dhub.rendering.formats import number, share, signed
@@ -38,7 +41,7 @@ from dhub.results.points import ColumnReader, PerPoint, stored_columns
 
 #: The changes that show at first, and those that a page holds. The table has all.
 _SHOWN, _ON_PAGE = 10, 50
-LISTS = {"new_hubs": "new hubs", "risers": "risers", "gone_hubs": "gone hubs"}
+_EXAMPLES = 3
 _CHANGES = np.array(["", "new hub", "riser", "gone hub"], object)
 #: Key: its name for people, its format and its meaning.
 MEASURES: dict[str, tuple[str, Callable[[float | None], str], str]] = {
@@ -53,7 +56,11 @@ MEASURES: dict[str, tuple[str, Callable[[float | None], str], str]] = {
     "concentration": ("concentration", number, "near 0, all points look equally far away"),
     "sigma": ("σ", number, "distortion of the audit's embedding"),
 }
-LIMITS = dict.fromkeys([*LISTS, *MEASURES], UNBOUNDED) | measures.LIMITS | {"tie_share": FRACTION}
+#: Those that a terminal shows.
+_LEADING = ("n", "skewness", "crowding", "n_hubs", "accuracy", "copies", "sigma")
+_OF_ROWS = dict.fromkeys(("n_added", "n_removed", "n_changed", "n_moved"), UNBOUNDED)
+_OF_ROWS |= dict.fromkeys(("list_overlap", "displaced_share"), FRACTION)
+LIMITS = dict.fromkeys(["alarms", *LISTS, *MEASURES], UNBOUNDED) | _OF_ROWS | measures.LIMITS | {"tie_share": FRACTION}
 
 
 def _name(hub: dict[str, Any]) -> Span:
@@ -70,6 +77,16 @@ class AuditDiff(Result, PerPoint):
 
     Attributes
     ----------
+    alarms : list of dict or None
+        What broke, each with a `text` and its `cause`: "moved", "changed", "missing", "copies", "new_hubs" or
+        "risers". None if the audits' rows cannot be compared.
+    n_changed, n_moved : int or None
+        The ids whose vector changed, and those of them that now have the vector which another id had.
+    changed : list of dict or None
+        A few of those, each with its `row` and `id`.
+    list_overlap, displaced_share : float or None
+        The mean share of a kept list that is the same as before, and the share that differs although no added or
+        removed row accounts for it. With queries, the kept lists are those of the queries that both audits have.
     new_hubs, gone_hubs, risers : list of dict or None
         The rows that became hubs, those that are hubs no more, and the others that are listed more often, where
         chance does not explain it. Each list has up to 200, the least likely first, with `id`, `row`, the counts
@@ -98,6 +115,12 @@ class AuditDiff(Result, PerPoint):
     []
     """
 
+    alarms: list[dict[str, str]] | None = None
+    n_changed: int | None = None
+    n_moved: int | None = None
+    changed: list[dict[str, Any]] | None = None
+    list_overlap: float | None = None
+    displaced_share: float | None = None
     new_hubs: list[dict[str, Any]] | None = None
     gone_hubs: list[dict[str, Any]] | None = None
     risers: list[dict[str, Any]] | None = None
@@ -120,6 +143,13 @@ class AuditDiff(Result, PerPoint):
         return {name: Audit._build(each["summary"], replace(self._stored, manifest=each)) for name, each in manifests}
 
     def _readings(self, name: str) -> list[Reading]:
+        if name == "alarms":
+            causes = "; ".join(alarm["text"] for alarm in self.alarms or ())
+            return [
+                Reading(f"alarms ({causes})" if causes else name, None if self.alarms is None else len(self.alarms))
+            ]
+        if name in _OF_ROWS:
+            return super()._readings(name)
         if name in LISTS:
             return [Reading(name, getattr(self, f"n_{name}"))]
         return [Reading(f"the change of {name}", self.changes.get(name))]
@@ -131,22 +161,35 @@ class AuditDiff(Result, PerPoint):
             "before": lambda *rows: np.where((counts := stored["before"](*rows)) < 0, np.nan, counts),
             "after": stored["after"],
             "change": lambda *rows: _CHANGES[stored["change"](*rows)],
-        }
+        } | stored_columns(self._stored, vector_changed="changed")
 
-    def _headline(self) -> str:
+    def _headline(self) -> Headline:
         if self.turnover is None:
-            return "The hubs cannot be compared"
-        counts = [(getattr(self, f"n_{key}"), name) for key, name in LISTS.items()]
-        found = [f"{count:,} {name if count > 1 else name[:-1]}" for count, name in counts if count]
-        return f"Beyond chance: {', '.join(found)}" if found else "No hub has changed beyond chance"
-
-    def _turnover(self) -> str:
-        assert self.turnover
-        return (
-            f"Rows are joined by {self.joined_by}: {self.n_added:,} added, {self.n_removed:,} removed. In all, "
-            f"{self.turnover['new']:,} became hubs and {self.turnover['gone']:,} ceased to be. A change is listed if "
-            f"chance would make one as large, anywhere, with a probability of at most {self.significance:g}."
+            return Headline("The hubs cannot be compared", tone="undetermined")
+        hubs = ", ".join(counted(count, name) for key, name in LISTS.items() if (count := getattr(self, f"n_{key}")))
+        text = f"Beyond chance: {hubs}" if hubs else "No hub has changed beyond chance"
+        if self.alarms:
+            text = "Alarm: " + "; ".join(alarm["text"] for alarm in self.alarms)
+        elif self.alarms is not None:
+            text = f"No alarm. {text}"
+        turnover = (
+            f"In all, {self.turnover['new']:,} rows became hubs and {self.turnover['gone']:,} ceased to be. "
+            "A change is listed if chance would make one as large, anywhere, "
+            f"with a probability of at most {self.significance:g}."
         )
+        tone = "strong" if self.alarms or self.n_new_hubs or self.n_risers else "low"
+        return Headline(text, [self._rows(), Paragraph(turnover)], tone)
+
+    def _rows(self) -> Paragraph:
+        said: list[Text] = [f"Rows are joined by {self.joined_by}: {self.n_added:,} added, {self.n_removed:,} removed"]
+        if self.n_changed is None:
+            said.append(". These audits do not tell whose vector changed.")
+        else:
+            examples = separated(named(each["row"], each["id"]) for each in (self.changed or [])[:_EXAMPLES])
+            said += [f", {self.n_changed:,} with another vector", [", such as ", examples] if examples else "", "."]
+        if self.list_overlap is not None:
+            said.append(f" {share(self.list_overlap)} of a kept list is the same as before.")
+        return Paragraph(said)
 
     def _listed(self) -> list[dict[str, Any]]:
         return [hub for key in LISTS for hub in getattr(self, key) or ()]
@@ -190,13 +233,20 @@ class AuditDiff(Result, PerPoint):
         return [*(replace(chart, title=f"{name}: {chart.title}") for name, chart in titled), *both]
 
     def _measure_section(self, audits: dict[str, Audit]) -> Section:
-        rows = [
-            (name, show(self.before[key]), show(self.after[key]), signed(self.changes.get(key), show), meaning)
+        rows = {
+            key: (name, show(self.before[key]), show(self.after[key]), signed(self.changes.get(key), show), meaning)
             for key, (name, show, meaning) in MEASURES.items()
             if self.before[key] is not None or self.after[key] is not None
-        ]
+        }
         titles = [name.lower() + ("" if audit.graph else " (est.)") for name, audit in audits.items()]
-        table = Table(("measure", *titles, "change", Heading("meaning", words=True, in_terminal=False)), rows)
+        headings: list[str | Heading] = [
+            "measure",
+            *titles,
+            "change",
+            Heading("meaning", words=True, in_terminal=False),
+        ]
+        leading = [rows.pop(key) for key in _LEADING if key in rows]
+        tables = Table(headings, leading), Extra([Table(headings, list(rows.values())), _unlike(*audits.values())])
         verdicts = [
             [
                 audit.hubness._verdict(
@@ -210,7 +260,7 @@ class AuditDiff(Result, PerPoint):
         warnings = [each for name, audit in audits.items() for each in audit._warnings(f"{name}: ")]
         return Section(
             "The measures",
-            [Extra([SideBySide(verdicts), *warnings]), _unlike(*audits.values()), table, Charts(self._charts)],
+            [Extra([SideBySide(verdicts), *warnings]), *tables, Charts(self._charts)],
         )
 
     def _method(self) -> Nodes:
@@ -219,7 +269,6 @@ class AuditDiff(Result, PerPoint):
 
     def _document(self) -> Document:
         audits = self._audits()
-        tone = "undetermined" if not self.turnover else "strong" if self.n_new_hubs or self.n_risers else "low"
         tops = [
             [audit.hubness._top_table(name.lower()) if audit.hubness.top_hubs else Paragraph(f"{name}: none.")]
             for name, audit in audits.items()
@@ -227,17 +276,17 @@ class AuditDiff(Result, PerPoint):
         return Document(
             "What changed between two audits",
             f"{self.before['n']:,} points before, {self.after['n']:,} after",
-            Headline(self._headline(), [Paragraph(self._turnover())] if self.turnover else [], tone),
+            self._headline(),
             [self._change_section(), self._measure_section(audits), Extra([Section("Top hubs", [SideBySide(tops)])])],
         )
 
 
 def _unlike(first: Audit, second: Audit) -> Paragraph | None:
     lists = [audit.graph.n_queries if audit.graph else audit.n for audit in (first, second)]
-    if first.k == second.k and all(0.9 < ratio < 1.1 for ratio in (first.n / second.n, lists[0] / lists[1])):
+    if all(0.9 < ratio < 1.1 for ratio in (first.n / second.n, lists[0] / lists[1])):
         return None
     return Paragraph(
-        "The audits differ in k, or by a tenth or more in the number of points or queries. The measures depend on "
-        "these, so compare each with its own chance value.",
+        "The audits differ by a tenth or more in the number of points or queries. Most measures depend on these, so "
+        "compare each with its own chance value.",
         "notice",
     )

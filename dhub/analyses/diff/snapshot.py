@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from dhub import defaults
 from dhub.analyses.hubness import listers
+from dhub.analyses.hubness.measures import MEASURES
+from dhub.search.since import basis
+from dhub.stats import occurrence
 from dhub.storage.results import StoredResult
+from dhub.storage.source import Source
 from dhub.storage.stored_ids import StoredIds
 from dhub.storage.subset import take
 
-OF_LISTS = (
-    *("skewness", "antihub_occurrence", "hub_occurrence", "robin_hood", "gini", "atkinson", "groupie_ratio"),
-    *("reciprocity", "bad_hubness", "n_hubs", "n_antihubs"),
-)
+OF_LISTS = (*MEASURES, "n_hubs", "n_antihubs")
 OF_AUDIT = ("n", "accuracy", "tie_share", "intrinsic_dimension", "concentration")
 _NAMED_LISTERS = 5
 
@@ -41,13 +43,44 @@ class Snapshot:
     def ids(self) -> StoredIds | None:
         return StoredIds.of(self.stored)
 
+    @property
+    def self_join(self) -> bool:
+        return "queries" not in self.stored.manifest["inputs"]
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """What two audits must agree in for their lists to be comparable."""
+        found = {name: self.summary[name] for name in ("metric", "p", "k", "reduction")}
+        if found["reduction"]:
+            found["reduction_k"] = self.stored.manifest["parameters"]["reduction_k"]
+        return found
+
+    @property
+    def lists(self) -> Source:
+        lists = self.stored.array("graph.indices")
+        assert lists
+        return lists
+
+    def hashes(self, role: str) -> np.ndarray | None:
+        """A word for each row's values. Precomputed distances have none, and nor have the first release's audits."""
+        hashes = self.stored.whole(f"{basis.NAME}.{role}")
+        return None if hashes is None else hashes[:, 0].copy()
+
     @cached_property
     def counts(self) -> np.ndarray:
-        return np.asarray(self.stored.whole("hubness.k_occurrence"))
+        """The k-occurrences. A query that is asked again is no further evidence, so it counts once."""
+        name = "distinct_occurrence" if self.hubness.get("n_repeats") else "k_occurrence"
+        return np.asarray(self.stored.whole(f"hubness.{name}"))
 
     @property
     def is_hub(self) -> np.ndarray:
-        return self.counts >= self.hubness["hub_threshold"]
+        lists, n = self.hubness["n_queries"] - self.hubness.get("n_repeats", 0), self.summary["n"]
+        return self.counts >= occurrence.hub_threshold(self.summary["k"], lists, n, defaults.HUB_SIZE)
+
+    @property
+    def attractors(self) -> dict[int, float]:
+        """The chance of each one's centrality."""
+        return {hub["row"]: hub["attractor_chance"] for hub in self.hubness["most_found"] if "attractor_chance" in hub}
 
     @property
     def measures(self) -> dict[str, float | None]:
@@ -66,8 +99,7 @@ class Snapshot:
 
     def listers_of(self, rows: np.ndarray, is_new: np.ndarray) -> dict[int, dict[str, Any]]:
         """What the stored lists tell of these ascending rows. `is_new` marks the rows that the other audit lacks."""
-        lists, self_join = self.stored.array("graph.indices"), self.summary["graph"]["self_join"]
-        assert lists
+        lists, self_join = self.lists, self.self_join
         edges, new = np.empty((2, 0), np.int64), np.zeros(len(rows), np.int64)
         for start, stop in lists.spans(0, lists.shape[0]):
             found = listers.edges_to(rows, lists.read(start, stop), start)

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from dhub.analyses.distortion.chance import ranking
 from dhub.analyses.distortion.measures import measure
-from dhub.analyses.distortion.request import BY_RANK, DETAILS, Measures
+from dhub.analyses.distortion.request import BY_RANK, Measures
 from dhub.analyses.grouping import Grouping
 from dhub.engine.job import Input, Job
 from dhub.engine.session import Session
@@ -90,7 +91,7 @@ def distortion_job(X: Input, Y: Input, request: Measures) -> Job:
             _restore_rows(part, kept, original.n)
         return (parts[0] if named is None else _ranked(request, list(named), parts)).with_ids(original.ids)
 
-    parameters = base.to_dict() | request.embedding_metric.to_dict("embedding_")
+    parameters = base.to_dict() | request.embedding_parameters
     parameters |= {"measures": request.measures, "weighted": weights is not None, "names": named and list(named)}
     embedded = replace(Y, metric=request.embedding_metric, needs_distances=True)
     inputs = {"X": X} | {role: replace(embedded, data=each) for role, each in embeddings.items()}
@@ -99,20 +100,7 @@ def distortion_job(X: Input, Y: Input, request: Measures) -> Job:
 
 
 def _ranked(request: Measures, names: list[str], parts: list[Part]) -> Part:
-    """Best first, by σ if it was asked for, else by the first measure that is a number."""
-    by = next((name for name in ("sigma", *request.measures) if request.asks(name) and name not in DETAILS), None)
-
-    def loss(at: int) -> float:
-        value = parts[at].summary.get(str(by))
-        return np.inf if value is None else -value if by in (*BY_RANK, "overlap") else np.max(value)
-
-    table = Part(
-        {
-            "ranked_by": by,
-            "names": names,
-            "ranking": [names[at] for at in sorted(range(len(names)), key=loss)],
-        }
-    )
+    table = Part(ranking(request, names, [part.summary for part in parts]))
     for at, part in enumerate(parts):
         table.include(f"Y{at}", part)
     return table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from dhub.analyses.distortion.measures_in_words import GLOBAL, LOCAL, MEASURES, Measured, measured_in
 from dhub.rendering.document import (
@@ -41,19 +41,28 @@ def headline(values: Measured) -> str:
     keys = [key for key in ("sigma", *local[:1]) if values[key] is not None] or measured_in(values)[:1]
     figures = ", ".join(f"{MEASURES[key][0]} {'≈' if values['sample'] else '='} {_shown(values[key])}" for key in keys)
     text = f"Distortion of {values['n']:,} points in {values['d']:,} dimensions"
+    if values["beats_chance"] is False:
+        text = f"The embedding of {values['n']:,} points in {values['d']:,} dimensions does no better than chance"
     return text + (f": {figures}" if figures else "") + (" (estimate)" if values["sample"] else "")
 
 
 def sampling(values: Measured) -> Paragraph | None:
     if not (sample := values["sample"]):
         return None
-    said = f"This is an estimate from {sample:,} of {values['n']:,} rows, with 95% intervals."
-    if sample < values["n"]:
-        said += (
-            " A few very close pairs, such as near-copies, may hold most of σ, "
-            "and no interval allows for those that the sample missed."
-        )
-    return Paragraph(said)
+    said = f"This is an estimate from {sample:,} of {values['n']:,} rows"
+    if values["sigma_interval"]:
+        return Paragraph(f"{said}, with 95% intervals.")
+    return Paragraph(
+        f"{said}. It has no interval, since a few very close pairs may hold most of σ, and there was no room to look "
+        "for them. Raise --memory (memory=)."
+    )
+
+
+def kept_neighbors(values: Measured) -> str:
+    return (
+        f"A point keeps {share(values['overlap'])} of its {values['k']:,} nearest neighbours, "
+        f"against {share(values['chance']['overlap'])} for shuffled rows."
+    )
 
 
 def _geometry(values: Measured) -> list[str]:
@@ -75,10 +84,7 @@ def _neighborhoods(values: Measured) -> list[str]:
     if values["sigma"] is not None:
         said.append("σ judges global geometry: most pairs lie far apart, so it says little about who is next to whom.")
     if values["overlap"] is not None and values["chance"]:
-        said.append(
-            f"A point keeps {share(values['overlap'])} of its {values['k']:,} nearest neighbours, "
-            f"against {share(values['chance']['overlap'])} for shuffled rows."
-        )
+        said.append(kept_neighbors(values))
     elif values["trustworthiness"] is None and values["continuity"] is None and not values["sample"]:
         said.append(ASK)
     return said
@@ -91,23 +97,24 @@ def findings(values: Measured) -> Nodes:
     ]
 
 
-def _table(values: Measured, title: str, measures: Mapping[str, tuple[str, str]]) -> Table | None:
+def _table(values: Measured, title: str, keys: Collection[str]) -> Table | None:
     rows = [
         (name, _with_interval(values, key), _chance(values, key), meaning)
-        for key, (name, meaning) in measures.items()
-        if values[key] is not None
+        for key, (name, meaning) in MEASURES.items()
+        if key in keys and values[key] is not None
     ]
     return Table((title, "measured", "chance", Heading("meaning", words=True)), rows) if rows else None
 
 
-def tables(values: Measured) -> Nodes:
+def tables(values: Measured, leading: Collection[str]) -> Nodes:
     reading = (
         "Chance is what the embedding would get with its rows shuffled. "
         "A ratio is a pair's distance in the embedding over its original distance."
     )
     return [
-        _table(values, "global geometry", GLOBAL),
-        _table(values, "neighbourhoods" + (f", k = {values['k']}" if values["k"] else ""), LOCAL),
+        _table(values, "global geometry", GLOBAL.keys() & leading),
+        _table(values, "neighbourhoods" + (f", k = {values['k']}" if values["k"] else ""), LOCAL.keys() & leading),
+        Extra([_table(values, "further measures", MEASURES.keys() - leading)]),
         Extra([Paragraph(reading, "muted")]) if values["chance"] else None,
     ]
 
@@ -131,11 +138,16 @@ def named_points(values: Measured) -> Nodes:
     ]
 
 
-def table_of_several(embeddings: Mapping[str, Measured]) -> Table:
+def tables_of_several(embeddings: Mapping[str, Measured], leading: Collection[str]) -> Nodes:
+    further = [key for key in measured_in(next(iter(embeddings.values()))) if key not in leading]
+    return _side_by_side(embeddings, leading), Extra([_side_by_side(embeddings, further)]) if further else None
+
+
+def _side_by_side(embeddings: Mapping[str, Measured], keys: Collection[str]) -> Table:
     each = list(embeddings.values())
     rows: list[list[Text]] = [["dimensions", *(f"{values['d']:,}" for values in each)]]
     for key in MEASURES:
-        if any(values[key] is not None for values in each):
+        if key in keys and any(values[key] is not None for values in each):
             rows.append([strong(MEASURES[key][0]), *(_with_interval(values, key) for values in each)])
             if each[0]["chance"]:
                 rows.append(["  chance", *(_chance(values, key) for values in each)])

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dhub.analyses.distortion import neighborhoods, ratios
-from dhub.analyses.distortion.request import DETAILS, LOCAL, Measures
+from dhub.analyses.distortion.chance import beats_chance
+from dhub.analyses.distortion.request import DETAILS, LOCAL, MAP_DIMENSIONS, Measures
 from dhub.analyses.distortion.shuffled import shuffled
 from dhub.analyses.grouping import Grouping
 from dhub.analyses.hubness.summary import id_of
-from dhub.engine.session import Session
 from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric
@@ -24,7 +25,6 @@ from dhub.storage.subset import take
 _WORST_POINTS = 10
 #: What this process holds per point: while it works on one embedding, and until the end for each.
 _WORKING_BYTES, _KEPT_BYTES = 64, 8
-_MAP_DIMENSIONS = (2, 3)
 
 
 def _check_range(data: Data, metric: Metric) -> None:
@@ -36,17 +36,6 @@ def _check_range(data: Data, metric: Metric) -> None:
         )
 
 
-def _warn_of_inherited_metric(session: Session, request: Measures, original: Data, embedding: Data) -> None:
-    """Only a norm means the same on a map wherever its origin lies."""
-    dimensions, metric = embedding.source.shape[1], request.embedding_metric
-    if request.inherits and metric.p is None and dimensions <= _MAP_DIMENSIONS[-1] < original.source.shape[1]:
-        session.warn(
-            f"The {dimensions}-D embedding is measured by {metric.name} distance, as X is, so the result changes when "
-            "the map is merely shifted. To judge it as it is seen, pass embedding_metric='euclidean' "
-            "(--embedding-metric euclidean)."
-        )
-
-
 def measure(
     request: Measures,
     original: Graphs,
@@ -55,16 +44,15 @@ def measure(
     grouping: Grouping | None = None,
 ) -> list[Part]:
     """`weights` must be positive."""
-    session, corpus, metric = original.session, original.corpus, request.embedding_metric
-    for graphs, own in [(original, request.metric), *((graphs, metric) for graphs in embedded)]:
+    session, corpus = original.session, original.corpus
+    metrics = {graphs: request.metric_of(graphs.corpus.source.shape[1]) for graphs in embedded}
+    for graphs, own in [(original, request.metric), *metrics.items()]:
         _check_range(graphs.corpus, own)
         if own.precomputed:
             check_distance_matrix(session, graphs.space(own), graphs.corpus, graphs.corpus, "Distortion")
-    for graphs in embedded:
-        _warn_of_inherited_metric(session, request, corpus, graphs.corpus)
     if kept := sum(map(request.asks, ("point_sigma", *LOCAL))):
-        each = _WORKING_BYTES + _KEPT_BYTES * kept * len(embedded)
-        session.reserve_rows(corpus.n, each, "the measures of each of {:,} points")
+        per_point = _WORKING_BYTES + _KEPT_BYTES * kept * len(embedded)
+        session.reserve_rows(corpus.n, per_point, "the measures of each of {:,} points")
     shuffles = request.asks("k_local", *ratios.BY_SHUFFLE)
     images = [
         ratios.Image(
@@ -72,21 +60,22 @@ def measure(
             each.corpus.source,
             shuffled(session, each.corpus, metric.precomputed, request.seed) if shuffles else None,
         )
-        for each in embedded
+        for each, metric in metrics.items()
     ]
     parts = [Part({"chance": {}}) for _ in embedded]
     if request.asks(*ratios.MEASURES):
-        parts = ratios.from_ratios(request, session, original.space(request.metric), corpus.source, images, weights)
-    for part, graphs, image in zip(parts, embedded, images, strict=True):
-        local = neighborhoods.measure(request, original, graphs, image.shuffled)
+        parts = ratios.from_ratios(request, original, images, weights)
+    for part, (graphs, metric), image in zip(parts, metrics.items(), images, strict=True):
+        local = neighborhoods.measure(replace(request, embedding_metric=metric), original, graphs, image.shuffled)
         chance = part.summary["chance"] | local.summary["chance"]
         part.summary |= local.summary | {"n": corpus.n, "d": image.source.shape[1], "k": request.k}
         found = [name for name in (*request.measures, "sigma", "average", "overlap") if name in part.summary]
         part.summary["chance"] = {name: chance.get(name) for name in found if name not in DETAILS}
+        part.summary |= metric.to_dict("embedding_") | {"beats_chance": beats_chance(part.summary)}
         part.arrays |= local.arrays
         _name_points(part, corpus.ids)
         means = {name.removeprefix("point_"): grouping.means(each) for name, each in part.arrays.items() if grouping}
-        if part.arrays and not metric.precomputed and image.source.shape[1] in _MAP_DIMENSIONS:
+        if part.arrays and not metric.precomputed and image.source.shape[1] in MAP_DIMENSIONS:
             _add_map(part, graphs.corpus)
         if not request.asks("overlap"):
             part.arrays.pop("point_overlap", None)

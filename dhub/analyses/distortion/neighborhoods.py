@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
+from dhub.analyses.distortion.chance import overlap_p_value
 from dhub.analyses.distortion.request import BY_RANK, Measures
+from dhub.analyses.hubness import tally
 from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
 from dhub.search.graph import Graph
@@ -63,7 +65,7 @@ class _Judge:
 def measure(request: Measures, original: Graphs, embedded: Graphs, shuffled: Source | None) -> Part:
     session, n, k = original.session, original.corpus.n, request.k
     sides = (original, request.metric), (embedded, request.embedding_metric)
-    lists = [partial(graphs.by_index, metric) for graphs, metric in sides]
+    lists = [cache(partial(graphs.by_index, metric)) for graphs, metric in sides]
     in_x, in_y = (_Judge(session, each.space(metric), each.corpus.source, each.corpus.role) for each, metric in sides)
     part = Part({"chance": stats.chance(n, k)})
     if request.asks("k_local"):
@@ -82,5 +84,7 @@ def measure(request: Measures, original: Graphs, embedded: Graphs, shuffled: Sou
     if request.gives_overlap:
         of_rows, by_length = zip(*session.scan((n, k), partial(_shared, lists[0](k), lists[1](k))), strict=True)
         part.summary |= stats.curves(np.sum(by_length, axis=0), n)
+        variances = [tally.occurrences(session, own(k).indices, n, None)[0].var() for own in lists]
+        part.summary["overlap_p_value"] = overlap_p_value(part.summary["overlap"], n, k, variances)
         part.arrays["point_overlap"] = np.concatenate(of_rows) / k
     return part

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dhub.analyses.distortion import ratio_measures
+from dhub.analyses.distortion import close_pairs, ratio_measures
 from dhub.analyses.distortion.ratio_pilot import needs_more_digits, pilot
 from dhub.analyses.distortion.request import MOMENTS, Measures
 from dhub.engine.grid import Blocks
@@ -19,6 +19,7 @@ from dhub.engine.space import Space
 from dhub.errors import InputError
 from dhub.folds.ratios import Ratios, State, Wanted, merge_totals
 from dhub.kernels.ratios import FIRST, PAIRS, PLAIN_FIRST, SECOND, WEIGHT
+from dhub.search.graphs import Graphs
 from dhub.stats.sampling import estimate_sigma
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.results import Part
@@ -152,7 +153,18 @@ class _RatioPass:
             return {}
         return ratio_measures.measures(totals, sums, mean, self.wanted[embedding], self.request.q, self.request.epsilon)
 
-    def estimated(self, table: CheckpointTable, embedding: int, picked: np.ndarray, name: str) -> Part:
+    def _among(self, embedding: int, rows: np.ndarray) -> np.ndarray:
+        if not len(rows):
+            return np.zeros((5, 0, 0))
+        alone, weights = self.only(embedding), np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        picked = replace(alone.row_set, picked=rows)
+        return close_pairs.ratio_sums(self.session, list(alone.spaces), picked, alone.wanted[0].pivot, weights)
+
+    def estimated(
+        self, table: CheckpointTable, embedding: int, picked: np.ndarray, close: np.ndarray | None, name: str
+    ) -> Part:
+        """The pairs among the `close` rows count exactly, whether or not the sample has them."""
+
         def ordered(sums: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
             own = 1 if self.weights is None else self.weights[rows]
             return np.array([sums[:, PAIRS], sums[:, PLAIN_FIRST], *(own * sums[:, [WEIGHT, FIRST, SECOND]].T)])
@@ -165,28 +177,36 @@ class _RatioPass:
         rows = ordered(totals["row_sums"], picked)
         sums = rows[[2, 3, 4, 0, 1]].sum(axis=1)
         ratio_measures.plain_mean(sums, totals["counts"][1], name)
-        blocks = zip(table.names, Blocks(table.rows, table.step), strict=True)
-        columns = (
-            ordered(load(checkpoint, f"{embedding}/column_sums")[""], slice(b.start, b.stop))
-            for checkpoint, b in blocks
-        )
+        among = np.zeros(0, np.int64) if close is None else close
+        exact, sampled = self._among(embedding, among), np.isin(among, picked)
+        rows[:, np.isin(picked, among)] -= exact[:, sampled].sum(axis=2)
+        rows += exact.sum(axis=(1, 2))[:, None] / table.rows
+
+        def column(checkpoint: str, block: range) -> np.ndarray:
+            sums = ordered(load(checkpoint, f"{embedding}/column_sums")[""], slice(block.start, block.stop))
+            inside = (among >= block.start) & (among < block.stop)
+            sums[:, among[inside] - block.start] -= exact[:, inside][:, :, sampled].sum(axis=2)
+            return sums
+
+        columns = map(column, table.names, Blocks(table.rows, table.step))
         found = estimate_sigma(*rows, pivot=1.0, n=table.rows, columns=columns)
         found |= {
             "average": pivot * found["average"],
             "average_interval": [pivot * end for end in found["average_interval"]],
         }
+        if close is None:
+            found |= dict.fromkeys(("sigma_interval", "average_interval"))
         return Part(found | {"sample": len(picked), "chance": ratio_measures.by_chance(totals, sums, pivot)})
 
 
 def from_ratios(
     request: Measures,
-    session: Session,
-    space: Space,
-    source: Source,
+    original: Graphs,
     images: Sequence[Image],
     weights: np.ndarray | None,
 ) -> list[Part]:
     """The ratios of all embeddings, and given room those of their shuffled copies, come from one pass."""
+    session, space, source = original.session, original.space(request.metric), original.corpus.source
     n, count = source.shape[0], len(images)
     embeddings = [(each.space, each.source, _wanted(request, n)) for each in images]
     if request.asks(*BY_SHUFFLE):
@@ -203,7 +223,8 @@ def from_ratios(
         picked = np.sort(np.random.default_rng(request.seed).choice(n, min(request.sample, n), replace=False))
         title, fold = "Distance ratios of the sample", Ratios(wanted, "columns")
         table = session.run("ratios", title, fold, spaces, replace(row_set, picked=picked), row_set)
-        return [run.estimated(table, at, picked, each.name) for at, each in enumerate(images)]
+        close = close_pairs.close_rows(original, space) if len(picked) < n else picked[:0]
+        return [run.estimated(table, at, picked, close, each.name) for at, each in enumerate(images)]
     crowded = Ratios(wanted).cost.fixed > session.resources.pool_bytes * _JOINT_SHARE
     apart = len(embeddings) > count and session.remember("ratios-apart", lambda: {"yes": np.array(crowded)})["yes"]
     own, shuffles = (run.part(0, count), run.part(count, len(embeddings))) if apart else (run, run)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dhub import checks, defaults
 from dhub.errors import InputError
-from dhub.metrics.metric import Metric, resolve
+from dhub.metrics.metric import EUCLIDEAN, Metric, resolve
 from dhub.search import requests
 from dhub.storage.inputs import Dataset
 
@@ -19,9 +19,11 @@ LOCAL = (*BY_RANK, "overlap", "imbalance")
 _SCALARS = ("sigma", "worst_case", "average", "normalized_average", "lq", "epsilon", "k_local", "stress")
 DETAILS = ("point_sigma", "histogram", "extremes")
 MEASURES = (*_SCALARS, "scale_normalized_stress", *LOCAL, *DETAILS)
-_USUAL = tuple(name for name in MEASURES if name not in LOCAL)
+USUAL = tuple(name for name in MEASURES if name not in LOCAL)
 #: What a sample can estimate. Their values by chance follow from the distances of each space alone.
 MOMENTS = ("sigma", "average")
+#: An embedding with so many columns is a map.
+MAP_DIMENSIONS = (2, 3)
 
 
 def embedding_metric_of(base: Metric, metric: str | None, p: float | None) -> Metric:
@@ -59,7 +61,7 @@ class Measures:
         if not (metric.is_distance and embedding_metric.is_distance):
             raise InputError("Distortion needs distances, and dot is not one. Use cosine or euclidean.")
         sets = {"all": MEASURES, "local": LOCAL}
-        usual = MOMENTS if sample else _USUAL
+        usual = MOMENTS if sample else USUAL
         named = usual if measures is None else checks.several_of("measures", measures, (*MEASURES, *sets))
         asked = tuple(dict.fromkeys(name for each in named for name in sets.get(each, [each])))
         if not asked or (sample and not set(asked) <= set(MOMENTS)):
@@ -68,13 +70,23 @@ class Measures:
             )
         return cls(metric, embedding_metric, asked, float(q), epsilon, k, sample, seed, inherits)
 
+    def metric_of(self, columns: int) -> Metric:
+        """An embedding's. A map is judged as it is seen, unless the user names another metric."""
+        return EUCLIDEAN if self.inherits and columns in MAP_DIMENSIONS else self.embedding_metric
+
+    @property
+    def embedding_parameters(self) -> dict[str, object]:
+        """None where the metric depends on the embedding's columns."""
+        named = self.embedding_metric.to_dict("embedding_")
+        return dict.fromkeys(named) if self.metric_of(MAP_DIMENSIONS[0]) != self.embedding_metric else {**named}
+
     def asks(self, *names: str) -> bool:
         return any(name in self.measures for name in names)
 
     @property
     def gives_overlap(self) -> bool:
         """The usual measures are all about distances, so the mean overlap comes with them as a counterweight."""
-        return self.asks("overlap") or set(_USUAL) <= set(self.measures)
+        return self.asks("overlap") or set(USUAL) <= set(self.measures)
 
     def check(self, original: Dataset, embeddings: Mapping[str, Dataset], weights: np.ndarray | None = None) -> None:
         requests.check_matrix(self.metric, original)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from dhub.analyses.distortion import charts, description, maps
 from dhub.analyses.distortion.measures_in_words import GLOBAL, MEASURES, PER_POINT, Measured
+from dhub.analyses.distortion.request import USUAL
 from dhub.rendering.charts import Chart, shortened
 from dhub.rendering.document import (
     Charts,
@@ -20,6 +21,7 @@ from dhub.rendering.document import (
     Section,
     Text,
     quoted,
+    separated,
 )
 from dhub.rendering.formats import metric_name, printable
 from dhub.results.base import Reading, Result
@@ -42,6 +44,10 @@ class Distortion(Result, PerPoint, Grouped):
     ----------
     n, d, k : int
         The number of points, of Y's dimensions, and of the neighbours that the local measures look at.
+    embedding_metric, embedding_p
+        The distance in Y.
+    beats_chance : bool or None
+        Whether Y keeps significantly more than it would with its rows shuffled. None if no measure tells.
     sigma : float
         The variance of the ratios, once their mean is scaled to 1. It is 0 if Y keeps all distances up to a scale.
     worst_case, epsilon, k_local : float
@@ -72,7 +78,8 @@ class Distortion(Result, PerPoint, Grouped):
     least_trusted : list of dict
         The points with the lowest trustworthiness of their own, each with its `row`, `id` and `trustworthiness`.
     sample, sigma_interval, average_interval
-        For an estimate, the number of sampled rows and the 95% intervals.
+        For an estimate, the number of sampled rows and the 95% intervals. There are none if the memory budget
+        left no room to look for close pairs.
 
     Examples
     --------
@@ -85,6 +92,9 @@ class Distortion(Result, PerPoint, Grouped):
     n: int
     d: int
     k: int | None = None
+    embedding_metric: str
+    embedding_p: float | None
+    beats_chance: bool | None = None
     sigma: float | None = None
     worst_case: float | None = None
     average: float | None = None
@@ -164,7 +174,7 @@ class Distortion(Result, PerPoint, Grouped):
         values = self._values
         return [
             Charts(self._maps),
-            *description.tables(values),
+            *description.tables(values, _leading(self._stored)),
             Charts(lambda: charts.of_one(values)),
             *description.named_points(values),
         ]
@@ -188,18 +198,21 @@ class Distortion(Result, PerPoint, Grouped):
         headline = Headline(description.headline(self._values), description.findings(self._values))
         return Document(
             "Distortion of an embedding",
-            _subject(self._stored, embedded["name"]),
+            self._subject(embedded["name"]),
             headline,
             [*self._details(), self._group_section()],
         )
 
+    def _subject(self, embedded: str) -> str:
+        given, name = self._stored.manifest["parameters"], printable(embedded).replace("the array", "the embedding")
+        before, after = metric_name(given["metric"], given["p"]), metric_name(self.embedding_metric, self.embedding_p)
+        return f"{before} distances, against the {after} ones of {name}"
 
-def _subject(stored: StoredResult, embedded: str) -> str:
-    given = stored.manifest["parameters"]
-    before, after = (metric_name(given[f"{prefix}metric"], given[f"{prefix}p"]) for prefix in ("", "embedding_"))
-    return (
-        f"{before} distances, against the {after} ones of {printable(embedded).replace('the array', 'the embedding')}"
-    )
+
+def _leading(stored: StoredResult) -> list[str]:
+    """The measures that a terminal shows: those that were asked for, or else the two that a user acts on."""
+    asked = stored.manifest["parameters"].get("measures", USUAL)
+    return ["sigma", "overlap"] if set(asked) == set(USUAL) else [*asked, "sigma", "overlap"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -209,10 +222,11 @@ class DistortionTable(Result, PerPoint, Grouped):
     Attributes
     ----------
     ranked_by : str or None
-        The measure that orders them: σ if it was measured. σ judges global geometry, so for neighbourhoods
-        sort `table` by a local measure.
+        The measure that orders them: overlap if it was measured, and else σ.
+    over_chance : bool
+        Whether that measure was divided by its chance value, as σ is. Noise of many columns has a small σ too.
     ranking : list of str
-        Their names, best first by that measure.
+        Their names, best first by that measure. Those that do no better than chance come last.
     embeddings : dict
         The `Distortion` of each.
 
@@ -225,6 +239,7 @@ class DistortionTable(Result, PerPoint, Grouped):
     """
 
     ranked_by: str | None
+    over_chance: bool
     ranking: list[str]
     embeddings: dict[str, Distortion]
 
@@ -235,6 +250,14 @@ class DistortionTable(Result, PerPoint, Grouped):
             for at, name in enumerate(summary["names"])
         }
         return super()._build({**summary, "embeddings": parts}, stored)
+
+    @property
+    def best(self) -> str | None:
+        """The first of the ranking, unless it does no better than chance."""
+        return self.ranking[0] if self.ranked_by and self[self.ranking[0]].beats_chance is not False else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"best": self.best}
 
     def __getitem__(self, name: str | int) -> Distortion:
         return self.embeddings[str(name)]
@@ -292,21 +315,31 @@ class DistortionTable(Result, PerPoint, Grouped):
         ]
 
     def _headline(self) -> Headline:
-        best, local, said = self.ranking[0], self._ranked_locally(), list[Text]()
-        values = self[best]._values
-        if self.ranked_by in GLOBAL:
-            said += [f"{GLOBAL[self.ranked_by][0]} judges global geometry, which ", quoted(best), " keeps best. "]
-        if local:
+        values, said = self[self.ranking[0]]._values, list[Text]()
+        by = (
+            MEASURES[self.ranked_by][0] + (" over its chance value" if self.over_chance else "")
+            if self.ranked_by
+            else ""
+        )
+        text: Text = [f"The best by {by} is ", quoted(self.best)]
+        if self.best is None:
+            text = (
+                "No embedding does better than chance"
+                if by
+                else f"{len(self.ranking)} embeddings, which no measure ranks"
+            )
+        elif by_chance := [quoted(name) for name in self.ranking if self[name].beats_chance is False]:
+            said += ["No better than chance: ", separated(by_chance), ". "]
+        if self.best is not None and self.ranked_by == "overlap":
+            said.append(description.kept_neighbors(values))
+        elif self.ranked_by in GLOBAL and (local := self._ranked_locally()):
             said += [f"By {local[0]}, neighbourhoods are kept best by ", quoted(local[1][0]), "."]
-        elif said:
-            said += ["It says little about who is next to whom. ", "" if values["sample"] else description.ASK]
-        text: list[Text] = [f"{len(self.ranking)} embeddings, which no measure ranks"]
-        if self.ranked_by:
-            text = [f"The best by {MEASURES[self.ranked_by][0]} is ", quoted(best)]
-        if local and local[0] != self.ranked_by:
-            text += [f", and by {local[0]} ", quoted(local[1][0])]
+        elif self.ranked_by in GLOBAL:
+            said.append(
+                f"{GLOBAL[self.ranked_by][0]} judges global geometry, and says little about who is next to whom."
+            )
         return Headline(
-            [*text, " (estimate)" if values["sample"] else ""], [description.sampling(values), Paragraph(said)]
+            [text, " (estimate)" if values["sample"] else ""], [description.sampling(values), Paragraph(said)]
         )
 
     def _maps(self) -> list[Chart]:
@@ -336,7 +369,7 @@ class DistortionTable(Result, PerPoint, Grouped):
             [
                 Charts(lambda: charts.of_several(values, self.ranked_by, self._ranked_locally())),
                 Charts(self._maps),
-                description.table_of_several(values),
+                *description.tables_of_several(values, _leading(self._stored)),
                 self._group_section(),
                 Deferred(self._each_in_full),
             ],

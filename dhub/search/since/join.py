@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from dhub.engine.session import Session
+from dhub.errors import InputError
 from dhub.storage import texts
 from dhub.storage.stored_ids import StoredIds
 
@@ -45,26 +46,35 @@ def partners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, int]:
     return np.where(old[nearest] == new, nearest, -1), max(old_repeats, new_repeats)
 
 
-def _by_id(session: Session, before: StoredIds, after: StoredIds) -> np.ndarray:
-    earlier, repeats = partners(_hashes(before), _hashes(after))
-    if repeats:
-        session.warn(f"{repeats:,} rows repeat an earlier row's id. Rows with the same id are joined in their order.")
+def _by_id(before: StoredIds, after: StoredIds) -> np.ndarray:
+    hashes = _hashes(before), _hashes(after)
+    for place, ids, own in zip(("first", "second"), (before, after), hashes, strict=True):
+        if len(repeats := np.flatnonzero(distinct(own)[0] != own)):
+            raise InputError(
+                f"{len(repeats):,} rows of the {place} audit repeat an earlier row's id, "
+                f"such as {_example(ids, repeats)}, so the audits cannot be joined. Give each row its own id."
+            )
+    earlier = partners(*hashes)[0]
+    if (earlier < 0).all():
+        first, second = (_example(ids, np.arange(1)) for ids in (before, after))
+        raise InputError(
+            f"The audits have no id in common. The first has ids such as {first}, and the second {second}."
+        )
     return earlier
+
+
+def _example(ids: StoredIds, rows: np.ndarray) -> str:
+    return repr(ids.take(rows[:1]).tolist()[0])
 
 
 def join(session: Session, sizes: tuple[int, int], before: StoredIds | None, after: StoredIds | None) -> Join:
     if before and after:
-        earlier = _by_id(session, before, after)
+        earlier = _by_id(before, after)
     else:
         earlier = np.arange(sizes[1])
         earlier[sizes[0] :] = -1
         if before or after:
             session.warn("Only one of the audits has ids, so their rows are joined by number.")
-        if sizes[1] < sizes[0]:
-            session.warn(
-                f"The rows are joined by number, and {sizes[0] - sizes[1]:,} have gone. Unless those were the last "
-                "ones, different points are being compared. Give both audits ids (--ids)."
-            )
     later, kept = np.full(sizes[0], -1), np.flatnonzero(earlier >= 0)
     later[earlier[kept]] = kept
     return Join("id" if before and after else "row", earlier, later)
