@@ -179,10 +179,14 @@ class PassPlan:
         """The projection: what the pass holds in one process at most."""
         return self.cache_bytes + min(self.at_once, self.grid.tasks) * self.task_bytes
 
-    def seconds(self, processes: int) -> float:
-        """Rough, but it ranks the plans of one pass."""
-        work, grid, panel_cost = self.work, self.grid, self.panel_cost
-        lefts, rights = -(-grid.rows.step // self.left_rows), -(-grid.columns.step // self.right_rows)
+    @property
+    def _panels(self) -> tuple[int, int]:
+        """Of a task: the left ones, and the right ones that pass each."""
+        return -(-self.grid.rows.step // self.left_rows), -(-self.grid.columns.step // self.right_rows)
+
+    def loaded_rows(self, processes: int) -> list[float]:
+        """Roughly what a task loads of the rows, and of the columns."""
+        work, grid, lefts = self.work, self.grid, self._panels[0]
         loaded = [
             lefts * work.rows.points(self.left_rows) * max(1, work.rows.chunk_rows / self.left_rows),
             lefts * grid.columns.step * max(1, work.columns.chunk_rows / self.right_rows),
@@ -192,6 +196,12 @@ class PassPlan:
                 loaded[at] = (
                     row_set.step / grid.super_block if grid.super_block > 1 else row_set.count * processes / grid.tasks
                 )
+        return loaded
+
+    def seconds(self, processes: int) -> float:
+        """Rough, but it ranks the plans of one pass."""
+        work, grid, panel_cost = self.work, self.grid, self.panel_cost
+        (lefts, rights), loaded = self._panels, self.loaded_rows(processes)
         kept = (grid.rows.step + (grid.columns.step if grid.symmetric else 0)) * work.cost.kept
         each = sum(loaded) * panel_cost.load_nanoseconds + lefts * rights * panel_cost.meeting_nanoseconds
         each += _TASK_NANOSECONDS + 4 * kept * _BYTE_NANOSECONDS

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from dhub.engine import plan
 from dhub.engine.budget import Resources
 from dhub.engine.costs import Pass, RowSetCost
+from dhub.engine.destination import Destination
 from dhub.engine.devices import wants_devices
 from dhub.engine.job import Job
 from dhub.engine.opening import open_inputs, open_session, validate_inputs
@@ -23,16 +25,21 @@ from dhub.engine.pruning import pilot
 from dhub.engine.pruning.forecast import Forecast
 from dhub.engine.runners.threads import ThreadRunner
 from dhub.engine.session import Session
-from dhub.engine.simulation import simulate
+from dhub.engine.simulation import traffic
 from dhub.engine.space import Space
 from dhub.engine.validation import sample_of
 from dhub.errors import InputError
 from dhub.storage.inputs import Dataset
+from dhub.storage.inputs.destination import refuse_overlaps
+from dhub.storage.locations import absolute
+from dhub.storage.results import as_stored
 from dhub.storage.scratch import Scratch
 from dhub.storage.source import Source
 from dhub.storage.subset import Subset
 
-_FIRST_ROWS, _TRIAL_SECONDS = 2048, 1.0
+_FIRST_ROWS, _TRIAL_SECONDS = 2048, 0.5
+#: For so long, a refusal of the first rows is put down to their being too few.
+_RETRY_SECONDS = 2.0
 #: So few picked rows are a probe, which does not grow with the input.
 _PROBE_ROWS = 128
 
@@ -44,6 +51,7 @@ class _Trial(NamedTuple):
     pilots: list[RowSetCost]
     result_bytes: int
     orderable: dict[int, Space]
+    reserved: list[tuple[int, float, str]]
 
 
 def _head(dataset: Dataset, rows: int, square: bool) -> Dataset:
@@ -68,7 +76,7 @@ def _quiet() -> Iterator[None]:
 def _trial(job: Job, datasets: Mapping[str, Dataset], resources: Resources) -> _Trial:
     runner = ThreadRunner(None, False)
     runner.resources = replace(resources, processes=1, threads=1)
-    with contextlib.closing(Scratch(None)) as folder, contextlib.closing(runner), _quiet():
+    with contextlib.closing(Scratch("memory://dhub")) as folder, contextlib.closing(runner), _quiet():
         session = Session(runner, False)
         session.keep_checkpoints_in(folder.fresh())
         session.orderable = orderable = dict[int, Space]()
@@ -76,7 +84,7 @@ def _trial(job: Job, datasets: Mapping[str, Dataset], resources: Resources) -> _
         part = (job.trial or job.compute)(session, validate_inputs(job.inputs, session, datasets))
         size = sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in part.arrays.values())
         passes = [each.work for each in session.plans]
-        return _Trial(time.perf_counter() - began, passes, session.pilots, size, orderable)
+        return _Trial(time.perf_counter() - began, passes, session.pilots, size, orderable, session.reserved)
 
 
 def _cost(passes: list[Pass]) -> float:
@@ -92,7 +100,7 @@ def _might_order(work: Pass, space: Space | None, first: Source, resources: Reso
 
 def _projected(work: Pass, resources: Resources, ordered: Forecast | None) -> dict[str, Any]:
     chosen = plan.plan(work, resources)
-    outcome = simulate(chosen, resources.processes)
+    outcome = traffic(chosen, resources.processes)
     if ordered:
         outcome.bytes_read += ordered.sorting_reads + ordered.spare_reads
         outcome.bytes_written += ordered.sorting_writes
@@ -107,17 +115,35 @@ def _projected(work: Pass, resources: Resources, ordered: Forecast | None) -> di
     }
 
 
+def _check_output(job: Job, options: RunOptions) -> None:
+    if options.out is not None:
+        refuse_overlaps(url := absolute(options.out), job.reads)
+        asked = as_stored({"kind": job.kind, "parameters": job.parameters, "stamps": None})
+        Destination(url, options.overwrite).unchanged(asked)
+
+
+def _reserve(session: Session, job: Job, trial: _Trial, sizes: Mapping[str, int], counts: Mapping[str, int]) -> None:
+    """What the trial set aside for its rows, for all of them. Those are one input's or two inputs'."""
+    roles = [*combinations(counts, 2), *combinations(reversed(list(counts)), 1)]
+    full = {sum(sizes[role] for role in some): sum(counts[role] for role in some) for some in roles}
+    for rows, each, purpose in trial.reserved:
+        whole = full.get(rows, rows)
+        session.reserve_rows(min(whole, job.sample or whole), each, purpose)
+
+
 def estimate(job: Job, options: RunOptions) -> dict[str, Any]:
-    """Writes nothing but a staged copy of an input that cannot be read in place."""
+    """It writes nothing, and refuses what the run would, but for faults in rows beyond those of its trials."""
     if wants_devices(options.device):
         logging.getLogger("dhub").warning("A dry run uses no card: its figures are those of the job on the CPU.")
         options = replace(options, device=None)
+    _check_output(job, options)
     with open_session(options) as session, contextlib.closing(Scratch(options.scratch)) as folder:
         resources, datasets = session.resources, open_inputs(job.inputs, session, folder.fresh)
         job.check(datasets)
         counts = {role: dataset.source.shape[0] for role, dataset in datasets.items()}
         rows, largest = _FIRST_ROWS + 2 * job.longest_list, max(counts.values(), default=0)
         trials: list[_Trial] = []
+        deadline = time.perf_counter() + _RETRY_SECONDS
         while len(trials) < 3 or (trials[-1].seconds < _TRIAL_SECONDS and rows < 2 * largest):
             # The first trial also loads the kernels, so it is repeated. Each role gets a size of its own.
             sizes = {
@@ -128,10 +154,11 @@ def estimate(job: Job, options: RunOptions) -> dict[str, Any]:
             try:
                 trials.append(_trial(job, heads, resources))
             except InputError:
-                if rows >= largest:
+                if rows >= largest or time.perf_counter() > deadline:
                     raise
                 rows *= 2
                 continue
+            _reserve(session, job, trials[-1], sizes, counts)
             if len(trials) > 1:
                 rows *= 2
     return _extrapolate(job, trials[-2:], sizes, counts, datasets, resources)
@@ -145,7 +172,7 @@ def _extrapolate(
     datasets: Mapping[str, Dataset],
     resources: Resources,
 ) -> dict[str, Any]:
-    (half_seconds, half_passes, *_), (seconds, passes, pilots, result_bytes, orderable) = trials
+    (half_seconds, half_passes, *_), (seconds, passes, pilots, result_bytes, orderable, _) = trials
     full = {sizes[role]: counts[role] for role in reversed(list(counts))}
     sample = job.sample
     growth = max(counts[role] / sizes[role] for role in counts) if counts else 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import random
 from collections import deque
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from dhub.engine.grid import Cell, cut, walk
 from dhub.engine.schedule import Merge, Schedule, Visit
 
 _MERGE_NANOSECONDS_PER_BYTE = 4
+#: So many tasks, or ten times as many panels, are played through in a fraction of a second.
+_MOST_PLAYED = 4000
 
 
 @dataclass
@@ -63,6 +66,23 @@ class _Reads:
             else:
                 self._add(size * times)
             times = panels
+
+
+def traffic(plan: PassPlan, processes: int) -> Outcome:
+    """A plan's tasks and bytes. Those of a large one come from the planner's formula, in place of playing it."""
+    work, grid = plan.work, plan.grid
+    lefts, rights = work.rows.count / plan.left_rows, work.columns.count / plan.right_rows
+    on_diagonal = lefts * rights / len(grid.rows) if grid.symmetric and not all(plan.cached) else 0
+    if grid.tasks + (lefts + rights + on_diagonal) / 10 <= _MOST_PLAYED:
+        return simulate(plan, processes)
+    read = work.pairs * work.pair_read_bytes
+    for rows, row_set in zip(plan.loaded_rows(processes), (work.rows, work.columns), strict=True):
+        read += grid.tasks * rows * row_set.read_bytes(range(row_set.count)) / row_set.points(row_set.count)
+    # A block's later visits keep ever less, and each wave ends in a merge.
+    visits = len(grid.columns)
+    copies = 1 if plan.final else len(grid.waves()) + (1 + math.log(visits) if work.prunes else visits)
+    rows = work.columns.count if work.shape == "columns" else work.rows.count
+    return Outcome(grid.tasks, read, copies * rows * work.cost.kept)
 
 
 def simulate(plan: PassPlan, processes: int, jitter: float = 0, queued: int = 1) -> Outcome:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import queue
 import socket
+import sysconfig
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -23,8 +26,15 @@ def visible() -> list[str]:
     """A name for each GPU that this process sees, which is the same in every process."""
     if INTERPRETED:
         return ["interpreter"]
-    if not (torch.version.cuda and torch.cuda.is_available()):
+    with warnings.catch_warnings(record=True, action="always") as told:  # PyTorch only warns of an old driver
+        available = torch.version.cuda and torch.cuda.is_available()
+    if not available:
         cause = "finds none. Check nvidia-smi and CUDA_VISIBLE_DEVICES there"
+        if any("driver" in str(each.message) and "old" in str(each.message) for each in told):
+            cause = (
+                f"is built for CUDA {torch.version.cuda}, for which the driver is too old. "
+                "Update the driver, install a build for the CUDA version that nvidia-smi shows"
+            )
         if not torch.version.cuda:
             cause = "is built without CUDA. Install a build with it"
         raise DeviceError(
@@ -32,6 +42,14 @@ def visible() -> list[str]:
             f"{socket.gethostname()} {cause}, or use the CPU."
         )
     return [str(torch.cuda.get_device_properties(at).uuid) for at in range(torch.cuda.device_count())]
+
+
+def _missing_header(error: Exception) -> str:
+    """Triton compiles a small module when it starts, and reports only that its compiler failed."""
+    folder = sysconfig.get_path("include")
+    if not isinstance(error, LaunchError) or Path(folder, "Python.h").exists():
+        return ""
+    return f"Triton needs Python.h, which {folder} lacks. Install Python's headers, such as Debian's python3-dev. "
 
 
 class Device:
@@ -77,7 +95,8 @@ class Device:
                 "dhub.card-memory, and run again."
             ) from error
         except (torch.AcceleratorError, LaunchError) as error:
-            raise DeviceError(f"The {self.name} failed: {' '.join(str(error).split())[:300]}") from error
+            cause = " ".join(str(error).split())[:300]
+            raise DeviceError(f"The {self.name} failed: {_missing_header(error)}{cause}") from error
         finally:
             self._lanes.put(stream)
 

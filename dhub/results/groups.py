@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from dhub.rendering.document import Heading, Table, Text, named, quoted, separat
 from dhub.rendering.formats import number, share
 from dhub.results.base import strict
 from dhub.results.points import ColumnReader
+from dhub.results.streams import Entries
 from dhub.storage.results import StoredResult
 from dhub.storage.stored_ids import StoredIds
 
@@ -32,9 +35,15 @@ _SHARES = {"hub_share": "hubs", "antihub_share": "anti-hubs", "own_share": "list
 _TITLES = {"mean_k_occurrence": "mean lists", **_SHARES, "sigma": "σ"}
 
 
-def _records(table: GroupColumns) -> list[dict[str, Any]]:
+def _records(table: GroupColumns) -> Iterator[dict[str, Any]]:
     columns = (values.tolist() for values in table.values())
-    return [dict(zip(table, values, strict=True)) for values in zip(*columns, strict=True)]
+    return (dict(zip(table, values, strict=True)) for values in zip(*columns, strict=True))
+
+
+def _mixing_rows(shares: Any, listers: np.ndarray, listed: np.ndarray) -> Iterator[tuple[str, dict[str, float]]]:
+    names = np.array(list(map(str, listed)), object)
+    for lister, start, stop in zip(listers, shares.indptr, shares.indptr[1:], strict=False):
+        yield str(lister), dict(zip(names[shares.indices[start:stop]], shares.data[start:stop].tolist(), strict=True))
 
 
 class Grouped:
@@ -74,7 +83,7 @@ class Grouped:
         return {"group": lambda start, stop: names[codes.read(start, stop)]} if sizes.any() else {}
 
     def _group_dict(self) -> dict[str, Any]:
-        return {"groups": strict(_records(table))} if (table := self._group_table()) else {}
+        return {"groups": strict(list(_records(table)))} if (table := self._group_table()) else {}
 
     def _shown_groups(self, by: str, ascending: bool, most: int) -> tuple[GroupColumns, int]:
         """The table in order, with each row's `place` in it. Of too many groups, the two ends and how many are not."""
@@ -129,7 +138,7 @@ class GroupedLists(Grouped):
         return pd.DataFrame(table) if (table := self._hub_table()) else None
 
     def _group_remarks(self, table: GroupColumns) -> dict[str, list[Text]]:
-        hubs, cells = _records(self._hub_table(table["place"])), list[Text]()
+        hubs, cells = list(_records(self._hub_table(table["place"]))), list[Text]()
         for group in table["group"].tolist():
             own = [(named(hub["row"], hub.get("id")), f": {hub['lists']:,}") for hub in hubs if hub["group"] == group]
             cells.append(separated(own[:_SHOWN_HUBS]))
@@ -162,13 +171,17 @@ class GroupedLists(Grouped):
         columns = (pd.arrays.SparseArray.from_spmatrix(by_column[:, [at]]) for at in range(shares.shape[1]))
         return pd.DataFrame(dict(enumerate(columns)), axes[0]).set_axis(axes[1], axis=1)
 
-    def _group_dict(self) -> dict[str, Any]:
-        if not (found := super()._group_dict()):
+    @abstractmethod
+    def _streamed(self) -> dict[str, Any]:
+        """What `to_dict` gives, with the `_group_streams`."""
+
+    def _group_streams(self) -> dict[str, Any]:
+        """For JSON. What grows with the groups is made as it is used."""
+        if not (table := self._group_table()):
             return {}
-        mixing: dict[str, dict[str, float]] | None = None
-        if shares := self._shares():
-            cells, listers, listed = shares[0].tocoo(), *(list(map(str, names)) for names in shares[1:])
-            mixing = {name: {} for name in listers}
-            for row, column, value in zip(cells.row.tolist(), cells.col.tolist(), cells.data.tolist(), strict=True):
-                mixing[listers[row]][listed[column]] = value
-        return found | {"group_hubs": strict(_records(self._hub_table())), "mixing": mixing}
+        shares = self._shares()
+        return {
+            "groups": map(strict, _records(table)),
+            "group_hubs": map(strict, _records(self._hub_table())),
+            "mixing": Entries(_mixing_rows(*shares)) if shares else None,
+        }

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 from dhub.analyses.distortion import description
 from dhub.analyses.distortion.result import Distortion
@@ -33,8 +33,9 @@ from dhub.rendering.document import (
 from dhub.rendering.formats import distance_name, number, share
 from dhub.results.base import Reading, Result
 from dhub.results.call import Call, is_variable
-from dhub.results.groups import Grouped, GroupedLists
+from dhub.results.groups import GroupedLists
 from dhub.results.points import ColumnReader, PerPoint
+from dhub.results.streams import whole
 from dhub.storage.results import StoredResult
 
 _OPTIONAL_PARTS = ("graph", "remedies", "distortion", "embedding_hubness")
@@ -193,14 +194,13 @@ class Audit(Result, PerPoint, GroupedLists):
         return super()._build({**summary, **parts}, stored)
 
     def to_dict(self) -> dict[str, Any]:
-        found = {
-            key: value for key, value in super().to_dict().items() if value is not None or key not in _OPTIONAL_PARTS
-        }
+        return whole(self._streamed())
+
+    def _streamed(self) -> dict[str, Any]:
         # The groups stand once, at the top, where the table has the distortion's columns too.
-        of_groups = {
-            key: found["hubness"].pop(key) for key in ("groups", "group_hubs", "mixing") if key in found["hubness"]
-        }
-        return found | of_groups | Grouped._group_dict(self)
+        found = Result.to_dict(replace(self, hubness=cast(Hubness, Result.to_dict(self.hubness))))
+        found = {key: value for key, value in found.items() if value is not None or key not in _OPTIONAL_PARTS}
+        return found | self._group_streams()
 
     def _group_stores(self) -> list[StoredResult]:
         return [self._stored.within(f"{part}.groups") for part in ("hubness", "distortion")]

@@ -16,11 +16,11 @@ from dhub.storage.subset import take
 #: Different queries often have the same shorter lists.
 _TELLING_LENGTH = 5
 #: A list's hash, and sorting those.
-_LIST_BYTES = 80
+_LIST_BYTES = 48
 
 
 def _hashes(lists: Source, rows: range) -> np.ndarray:
-    return fingerprint(take(lists, rows).astype(np.float64))[0]
+    return fingerprint(take(lists, rows).astype(np.float64))[0][:, 0].copy()
 
 
 def _read(lists: Source, rows: range) -> tuple[slice, np.ndarray]:
@@ -28,11 +28,12 @@ def _read(lists: Source, rows: range) -> tuple[slice, np.ndarray]:
 
 
 def _repeats(session: Session, lists: Source, copies: Groups | None) -> np.ndarray:
-    if copies is None and lists.shape[1] >= _TELLING_LENGTH:
-        copies = Groups.of(np.concatenate(session.scan(lists.shape, partial(_hashes, lists))))
     repeats = np.zeros(lists.shape[0], bool)
     if copies is not None:
         repeats[copies.members], repeats[copies.firsts] = True, False
+    elif lists.shape[1] >= _TELLING_LENGTH:
+        firsts = np.unique(np.concatenate(session.scan(lists.shape, partial(_hashes, lists))), return_index=True)[1]
+        repeats[:], repeats[firsts] = True, False
     return repeats
 
 

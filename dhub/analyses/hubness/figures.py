@@ -19,7 +19,7 @@ from dhub.storage.subset import take
 #: A normal distribution's 90th percentile.
 _NINTH_DECILE = 1.2815515655446004
 #: A near-copy lies within this share of the usual distance to the k-th neighbour.
-_NEAR = 0.25
+NEAR = 0.25
 #: Drawn beside each row's listers, to tell how far apart any two queries are.
 _STRANGERS = 4
 #: A k-occurrence, a centrality, a norm, and sorting either.
@@ -114,4 +114,4 @@ def near_rows(graphs: Graphs, metric: Metric, k: int, rows: np.ndarray, listed: 
     else:
         distances = take(graphs.sampled(metric, min(k, graphs.corpus.n - 1), rows).distances, range(len(rows)))
     lengths = _lengths(distances, metric)
-    return (lengths <= _NEAR * _median(lengths[usual, -1])).sum(axis=1)
+    return (lengths <= NEAR * _median(lengths[usual, -1])).sum(axis=1)

@@ -30,6 +30,7 @@ from dhub.rendering.formats import number
 from dhub.results.base import Result
 from dhub.results.groups import GroupedLists
 from dhub.results.points import ColumnReader, PerPoint, stored_columns
+from dhub.results.streams import whole
 from dhub.stats import crowding, occurrence
 
 if TYPE_CHECKING:
@@ -122,7 +123,10 @@ class Hubness(Result, PerPoint, GroupedLists):
     typical: dict[str, list[float] | None] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | self._group_dict()
+        return whole(self._streamed())
+
+    def _streamed(self) -> dict[str, Any]:
+        return super().to_dict() | self._group_streams()
 
     @property
     def k_occurrence(self) -> da.Array:
@@ -279,8 +283,8 @@ class Hubness(Result, PerPoint, GroupedLists):
         found = group_charts.listed(shown, hidden, self.k * self.n_queries / self.n_corpus)
         return [*found, group_charts.mixing(*shares, self._group_table())] if (shares := self._shares()) else found
 
-    def _group_section(self, whole: GroupedLists) -> Section | None:
-        """`whole` is the result that this is, or is a part of. Its table may have further columns."""
+    def _group_section(self, owner: GroupedLists) -> Section | None:
+        """`owner` is the result that this is, or is a part of. Its table may have further columns."""
         if not self._stored.array("groups.codes"):
             return None
         reading = (
@@ -294,7 +298,7 @@ class Hubness(Result, PerPoint, GroupedLists):
             )
         else:
             reading += "Its top hubs are its most listed members."
-        table = whole._table_of_groups("mean_k_occurrence")
+        table = owner._table_of_groups("mean_k_occurrence")
         return Section("Group by group", [Charts(self._group_charts), table, Extra([Paragraph(reading, "muted")])])
 
 

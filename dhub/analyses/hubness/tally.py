@@ -62,9 +62,13 @@ def _occurrences(lists: Source, classes: Classes | None, rows: range) -> list[tu
     return [np.unique(indices[mask], return_counts=True) for mask in masks]
 
 
+def reserve(session: Session, n: int) -> None:
+    session.reserve_rows(n, _COUNT_BYTES, "the k-occurrences of {:,} points")
+
+
 def occurrences(session: Session, lists: Source, n: int, classes: Classes | None) -> list[np.ndarray]:
     """N, and with classes the bad occurrences."""
-    session.reserve_rows(n, _COUNT_BYTES, "the k-occurrences of {:,} points")
+    reserve(session, n)
     totals = [np.zeros(n, np.int64) for _ in range(2 if classes else 1)]
 
     def add(found: list[tuple[np.ndarray, np.ndarray]]) -> None:

@@ -10,7 +10,7 @@ from dhub.engine.budget import Resources
 from dhub.engine.costs import Pass, RowSetCost
 from dhub.engine.pruning import shuffle
 from dhub.engine.pruning.visits import CENTRE_BYTES, ROW_BYTES
-from dhub.engine.simulation import simulate
+from dhub.engine.simulation import traffic
 from dhub.engine.space import Space
 from dhub.storage.checkpoints import PIECE_BYTES, Field
 
@@ -139,4 +139,4 @@ class Forecast:
         panels = work.rows.count / min(visits.left_rows, self.panel_rows)
         # Panels that follow each other want much the same pages.
         reads = copies + wanted * visits.grid.tasks if 2 * wanted <= self.page_bytes else wanted * panels
-        return 2 * reads <= self.spare_reads + simulate(plan.plan(work, resources), resources.processes).bytes_read
+        return 2 * reads <= self.spare_reads + traffic(plan.plan(work, resources), resources.processes).bytes_read

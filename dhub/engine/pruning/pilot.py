@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import math
 from dataclasses import replace
 from functools import partial
@@ -26,6 +28,8 @@ _FEWEST_REGIONS = 16
 _PROBES, _PROBE_ROWS = 8, 32
 #: Where fewer of validation's rows would be close to another, they say nothing.
 _FEWEST_CLOSE = 6
+
+log = logging.getLogger("dhub")
 
 
 def could_pay(forecast: Forecast) -> bool:
@@ -81,8 +85,10 @@ def promising_centres(session: Session, forecast: Forecast, row_set: RowSet, k: 
     session.bytes_read += int(work.columns.read_bytes(range(row_set.count)))
     centres = centring.fitted(space, sample, count)
     forecast = replace(forecast, share=_share_left(forecast, sample, centres, k))
-    try:
-        pays = forecast.nanoseconds(len(centres)) < _WORTH_IT * work.nanoseconds and forecast.reads_little(len(centres))
-    except InputError:  # the plain pass needs less memory
+    if forecast.nanoseconds(len(centres)) >= _WORTH_IT * work.nanoseconds:
         return None
-    return {"values": centres, "share": np.array(forecast.share)} if pays else None
+    with contextlib.suppress(InputError):  # the plain pass needs less memory
+        if forecast.reads_little(len(centres)):
+            return {"values": centres, "share": np.array(forecast.share)}
+    log.info("%s: all pairs are compared, since skipping regions needs a larger --memory (memory=).", work.title)
+    return None

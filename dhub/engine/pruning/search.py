@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from dataclasses import replace
 from functools import partial
@@ -19,10 +20,16 @@ from dhub.engine.pruning.visits import Ordered, Visits
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.folds.search import Nearest
+from dhub.gpu import backend
 from dhub.metrics.triangle import Triangle
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.source import Source
 from dhub.storage.subset import numbers, take
+
+#: A memory budget that stands in no search's way.
+_AMPLE_BYTES = 2**50
+
+log = logging.getLogger("dhub")
 
 
 def search(
@@ -37,8 +44,10 @@ def search(
     rows, columns = session.stored(name, rows, columns)
     forecast = Forecast(describe(title, fold, [space], rows, columns), space, session.resources)
     is_new = session.saved.isdisjoint([f"{name}.plan", f"{name}.centres"])
-    if is_new and not session.devices and _has_bounds(fold, space, rows, columns):
-        if session.orderable is not None:
+    if is_new and _has_bounds(fold, space, rows, columns):
+        if obstacle := _obstacle(session, forecast, fold):
+            log.info("%s: all pairs are compared, even if the rows are clustered, since %s.", title, obstacle)
+        elif session.orderable is not None:
             session.orderable[len(session.plans)] = space
         elif found := pilot.promising_centres(session, forecast, columns, fold.ranking.k):
             session.remember(f"{name}.centres", lambda: found)
@@ -49,6 +58,19 @@ def search(
     kept = {f"{name}.done", f"{name}.lists.plan", *table.names}
     session.discard([each for each in session.saved if each.startswith(f"{name}.") and each not in kept])
     return table
+
+
+def _obstacle(session: Session, forecast: Forecast, fold: Nearest) -> str | None:
+    """What keeps a search from skipping regions, where that might have paid."""
+    space = forecast.space
+    ample = replace(forecast, resources=replace(session.resources, pool_bytes=_AMPLE_BYTES, driver_bytes=_AMPLE_BYTES))
+    if not pilot.could_pay(ample):
+        return None
+    if session.devices and not backend.obstacle(fold.metrics, space.frame, space.sparse, fold.rescaling):
+        return "a GPU skips no regions. For few features, --device cpu may be faster"
+    if not pilot.could_pay(forecast) and pilot.looks_promising(space, ample.regions):
+        return "the memory budget has no room to order them. A larger --memory (memory=) may be much faster"
+    return None
 
 
 def _has_bounds(fold: Nearest, space: Space, *row_sets: RowSet) -> bool:
