@@ -36,14 +36,14 @@ def chance_of_newcomer(known: np.ndarray, added: np.ndarray) -> np.ndarray:
 
 
 def gap_under_top(values: np.ndarray, floor: float, significance: float) -> tuple[float, float]:
-    """The least of the values above `floor` that a gap sets apart from all lower ones, and the chance of that gap.
+    """The least of the values from `floor` on that a gap sets apart from all lower ones, and the chance of that gap.
 
     In an exponential tail, the gap under the j-th largest value, times j, has the same distribution for every j.
     So each is held against those that follow it. Without such a gap, the least value is infinite.
     """
     top = np.unique(values)[::-1]
     gaps = -np.diff(top) * np.arange(1, len(top))
-    for at in reversed(range(min(int((top > floor).sum()), len(gaps) // 2))):
+    for at in reversed(range(min(int((top >= floor).sum()), len(gaps) // 2))):
         usual = gaps[at + 1 : at + 1 + _TAIL]
         # These weights of Bonferroni's bound sum to 1.
         chance = (1 + gaps[at] / usual.sum()) ** -len(usual) * (at + 1) * (at + 2)

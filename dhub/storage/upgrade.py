@@ -64,6 +64,8 @@ def _call(manifest: dict[str, Any]) -> dict[str, Any]:
         paths = [read["path"] for role, read in inputs.items() if role != "X"]
         values["Y"] = None if None in paths else dict(zip(manifest["parameters"]["names"], paths, strict=True))
     values |= _settings(manifest["parameters"])
+    if kind in ("audit", "select_p"):  # their default has changed since
+        values["ties"] = manifest["parameters"]["ties"]
     return {
         "analysis": "distortion" if kind == "distortions" else kind,
         "positional": [name for name in ("X", "Y", "graph", "found", "before", "after") if name in values],

@@ -176,7 +176,7 @@ def test_the_recommended_command_gives_the_promised_hubness(tmp_path, monkeypatc
     found = dhub.audit("my data.npy", 7, ids=IDS, remedies=True).remedies
     assert found.recommendation == "nicdm over cosine"
     best = found.table.set_index("name").loc[found.recommendation]
-    assert "does not prove" in found.evidence
+    assert "untested on these data" in found.evidence
     run(*shlex.split(found.command)[1:])
     assert dhub.hubness(dhub.open_result("neighbors.zarr")).robin_hood == best["robin_hood"]
 

@@ -89,7 +89,7 @@ def test_attractors_beyond_the_most_listed_are_named_too():
 def test_rows_that_are_all_alike_have_no_cause():
     result = dhub.audit(np.eye(60) / 3)
     assert not np.asarray(result.hubness.centrality).any()
-    assert why(result)[0] == ["ties"]
+    assert set(map(tuple, why(result).values())) == {("ties",)}
 
 
 @pytest.mark.parametrize("task", ["minilm", "e5"])

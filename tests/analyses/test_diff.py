@@ -99,22 +99,30 @@ def test_a_rise_is_a_binomial_tail_and_ordinary_newcomers_seldom_alarm():
     assert changes.chance_of_newcomer(np.full(500, 10), np.array([10, 11])).min() > 0.01
 
 
-def test_joins_that_may_mislead_come_with_a_warning(nights):
-    before = nights[1]
-    cases = [
-        (dhub.audit(X[:400]), "Only one of the audits has ids", 0),
-        (dhub.audit(X[:400], ids=["doc-0", *IDS[:399]]), "repeat an earlier row's id", 1),
-        (dhub.audit(X[:400], ids=np.arange(400)), "no id in common", 400),
-        (dhub.audit(X[:400], sample=300), "sampled audit", None),
-    ]
-    for after, message, added in cases:
-        with pytest.warns(dhub.DhubWarning, match=message):
-            found = dhub.diff(before, after)
-        assert (found.n_added, found.new_hubs is None) == (added, added in (400, None))
-    with pytest.warns(dhub.DhubWarning, match="20 have gone"):
-        dhub.diff(dhub.audit(X), cases[0][0])
-    as_text = dhub.audit(X[:400], ids=np.arange(400).astype(str))
-    assert dhub.diff(cases[2][0], as_text).n_added == 0
+def test_a_join_by_number_and_a_sample_are_told(nights):
+    with pytest.warns(dhub.DhubWarning, match="Only one of the audits has ids"):
+        assert dhub.diff(nights[1], dhub.audit(X[:400])).alarms == []
+    with pytest.warns(dhub.DhubWarning, match="sampled audit"):
+        found = dhub.diff(nights[1], dhub.audit(X[:400], sample=300))
+    assert (found.alarms, found.new_hubs) == (None, None)
+    as_numbers, as_text = (dhub.audit(X[:400], ids=np.arange(400).astype(kind)) for kind in (int, str))
+    assert dhub.diff(as_numbers, as_text).n_added == 0
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ({"ids": ["doc-0", *IDS[:399]]}, "repeat.*doc-0"),
+        ({"ids": np.arange(400)}, "no id in common"),
+        ({"metric": "cosine"}, "differ in metric, which is euclidean and then cosine"),
+        ({"k": 5}, "differ in k"),
+        ({"reduction": "ls"}, "differ in reduction"),
+        ({"queries": X[400:]}, "Only the second audit has queries"),
+    ],
+)
+def test_audits_that_cannot_be_compared_stop_it(nights, how, message):
+    with pytest.raises(dhub.DhubError, match=message):
+        dhub.diff(nights[1], dhub.audit(X[:400], **how))
 
 
 def test_the_command_fails_on_a_new_hub_and_keeps_its_result(nights, monkeypatch):

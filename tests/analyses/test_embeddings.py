@@ -1,7 +1,5 @@
 """What a user learns about an embedding, and is warned of."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -42,27 +40,27 @@ def test_a_map_does_not_grow_with_the_points_nor_shrink_for_a_stray_one():
     np.testing.assert_allclose(np.nanmean(cells[1][:57], axis=1), (np.arange(57) + 0.5) * frame[2, 1] / 72, atol=0.01)
 
 
-def test_a_table_says_that_sigma_is_global_beside_chance_and_a_local_measure():
+def test_a_table_goes_by_overlap_and_shows_sigma_beside_chance():
     x = load_digits().data[:300]
     pca = PCA(10).fit_transform(x)
     # The same neighbours in two far-flung halves.
     torn = pca + 500 * (pca[:, :1] > 0)
     table = dhub.distortion(x, {"plane": pca[:, :2], "torn": torn})
     said = " ".join(repr(table).split())
-    assert table.ranking == ["plane", "torn"]
-    assert "σ judges global geometry, which plane keeps best. By overlap, neighbourhoods are kept best by torn." in said
-    assert f"chance {table['plane'].chance['sigma']:.4g}" in said
+    assert (table.ranking, table.best) == (["torn", "plane"], "torn")
+    assert said.startswith("The best by overlap is torn.")
+    assert f"chance {table['torn'].chance['sigma']:.4g}" in said
     assert dhub.distortion(x, {"plane": pca[:, :2], "torn": torn}, measures="imbalance").ranking == ["torn", "plane"]
 
 
 @pytest.mark.parametrize("call", [dhub.distortion, lambda x, y, **how: dhub.audit(x, embedding=y, **how)])
-def test_cosine_on_a_map_draws_a_warning_unless_it_was_asked_for(clusters, call):
+def test_a_map_is_measured_as_it_is_seen_unless_another_metric_is_named(clusters, call):
     x, y = clusters
-    with pytest.warns(dhub.DhubWarning, match="embedding_metric"):
-        call(x, y, metric="cosine")
-    with warnings.catch_warnings(action="error"):
-        call(x, y, metric="cosine", embedding_metric="cosine")
-        call(x, x[:, :6], metric="cosine")
+    for rows, named, used in ((y, None, "euclidean"), (y, "cosine", "cosine"), (x[:, :6], None, "cosine")):
+        result = call(x, rows, metric="cosine", embedding_metric=named)
+        found, ratios = getattr(result, "distortion", result), pdist(rows, used) / pdist(x, "cosine")
+        assert found.embedding_metric == used
+        assert found.sigma == pytest.approx(np.var(ratios / ratios.mean()), rel=1e-5)
 
 
 def test_stress_keeps_its_digits_beside_one_wild_row():

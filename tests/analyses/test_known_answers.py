@@ -85,7 +85,8 @@ def test_few_random_lists_are_skewed_by_chance_alone():
 
 
 def test_hubness_of_digits():
-    assert_has(dhub.audit(DIGITS).hubness, skewness=0.792434, n_antihubs=16, hub_occurrence=0.171063, gini=0.324518)
+    found = dhub.audit(DIGITS, ties="nearest").hubness
+    assert_has(found, skewness=0.792434, n_antihubs=16, hub_occurrence=0.171063, gini=0.324518)
 
 
 @pytest.mark.parametrize("labels", [[0, 0, 1, 1], [1, 1, 0, 0], ["b", "b", "a", "a"]])

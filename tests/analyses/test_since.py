@@ -69,7 +69,7 @@ def test_hashes_that_the_survey_has_no_room_for_come_from_a_second_reading(earli
     ("given", "reason"),
     [
         ({"metric": "cosine"}, "has metric='euclidean', not 'cosine'"),
-        ({"ties": "index"}, "has ties='nearest', not 'index'"),
+        ({"ties": "index"}, "has ties='hash', not 'index'"),
         ({"k": 11}, "need 11 neighbours, and the earlier result keeps 10"),
         ({"queries": X[:9]}, "with X alone, does not hold such lists"),
         ({"reduction": "ls"}, "has reduction=None, not 'ls'"),

@@ -23,10 +23,8 @@ FIGURES = ("centrality", "norm", "near_copies", "spread")
 _TYPICAL_ROWS, _FEWEST_TYPICAL, _FEWEST_LISTERS = 48, 10, 5
 #: Beside the most listed rows, at most so many hubs are examined for being too central.
 MOST_SUSPECTS = 200
-#: The chance that any of the rows is too central, if centrality is normal.
+#: The chance that any of the rows is too central, if centrality is normal, and that they leave so wide a gap.
 _SIGNIFICANCE = 0.05
-#: The chance that ordinary rows leave as wide a gap under the most central ones.
-_GAP_SIGNIFICANCE = 0.01
 #: Listers that are this far apart, against any two queries, count as unrelated.
 _UNRELATED = 0.85
 #: Norms that differ by less are equal but for rounding.
@@ -77,13 +75,15 @@ def _reasons(hub: Mapping[str, Any], typical: Mapping[str, Any], metric: Metric,
     return [reason for reason, holds in found.items() if holds]
 
 
-def _suspects(centrality: np.ndarray | None, counts: np.ndarray) -> dict[int, float]:
+def _suspects(evidence: np.ndarray | None, counts: np.ndarray) -> dict[int, float]:
     """The much listed rows that stand apart from the rest in centrality, with the chance of that. Most listed first."""
-    if centrality is None:
+    if evidence is None:
         return {}
-    least, chance = gap_under_top(centrality, central_limit(len(counts)), _GAP_SIGNIFICANCE)
+    centrality, tail = evidence
+    too_central = tail[centrality > central_limit(len(counts))]
+    least, chance = gap_under_top(tail, too_central.min(initial=np.inf), _SIGNIFICANCE)
     popular = counts >= max(defaults.HUB_SIZE * counts.mean(), _FEWEST_LISTERS)
-    rows = largest(np.where((centrality >= least) & popular, counts, 0), MOST_SUSPECTS).tolist()
+    rows = largest(np.where((tail >= least) & popular, counts, 0), MOST_SUSPECTS).tolist()
     return dict.fromkeys(rows, chance)
 
 
@@ -122,8 +122,7 @@ def explain(graphs: Graphs, metric: Metric, graph: Graph, found: Part) -> float:
     session, corpus, hubs = graphs.session, graphs.corpus, found.summary["most_found"]
     counts = np.asarray(found.arrays["k_occurrence"])
     of_rows = figures.centrality_and_norm(graphs, metric)
-    # Under dot a long row is near to everything, and length alone is no evidence.
-    suspects = _suspects(of_rows.pop("direction", of_rows.get("centrality")), counts)
+    suspects = _suspects(of_rows.pop("evidence", None), counts)
     found.arrays |= of_rows
     further = [row for row in suspects if row not in {hub["row"] for hub in hubs}]
     hubs = hubs + named(session, graph.indices, further, found.arrays, (corpus.ids, graphs.queries.ids))

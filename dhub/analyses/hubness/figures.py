@@ -45,7 +45,10 @@ def standardized(nearness: np.ndarray) -> np.ndarray:
 
 
 def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]:
-    """Of every corpus row, if the metric has a centre. Under dot, "direction" is the centrality at length 1."""
+    """Of every corpus row, if the metric has a centre.
+
+    "evidence" has what may show an attractor: a centrality, and the same order on a scale with an exponential tail.
+    """
     session, corpus, queries, features = graphs.session, graphs.corpus, graphs.queries, graphs.corpus.source.shape[1]
     if metric.form not in NEARNESS or features > WIDEST:
         return {}
@@ -57,10 +60,12 @@ def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]
     fold = ToCentre(vectors, space.width, total.centre(map(session.load, sums.names), queries.n))
     table = session.run("centrality", "Centrality", fold, space, RowSet(corpus.source), column)
     nearness, norm = table.read("nearness"), table.read("norm")
-    found = {"centrality": standardized(nearness), "norm": norm}
-    if not metric.is_distance:
-        found["direction"] = standardized(nearness / np.where(norm > 0, norm / norm.max(initial=1e-300), 1))
-    return found
+    central = tail = centrality = standardized(nearness)
+    if not metric.is_distance:  # a long row is near to everything, and length alone is no evidence
+        central = tail = standardized(nearness / np.where(norm > 0, norm / norm.max(initial=1e-300), 1))
+    elif not vectors.nearness.product and nearness.any():  # the rows within a small radius grow as a power of it
+        tail = -np.log(np.maximum(nearness / nearness.min(), 1e-3)).round(4)
+    return {"centrality": centrality, "norm": norm, "evidence": np.array([central, tail])}
 
 
 def _lengths(distances: np.ndarray, metric: Metric) -> np.ndarray:

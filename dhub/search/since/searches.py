@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from dhub.engine.job import Job
 from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, stage_name
@@ -32,6 +34,8 @@ from dhub.storage.source import Source
 log = logging.getLogger("dhub")
 _IDS = {"X": "ids", "queries": "query_ids"}
 _HASHED = ("random", "hash")
+#: These rules agree but for equal primary distances. So audit and knn can start from each other's results.
+_BY_PRIMARY = {"nearest", "hash"}
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,8 @@ class Searches:
     def _obstacle(self, stored: StoredResult, key: str, roles: tuple[str, str], ranking: Ranking) -> str | None:
         old, parameters = stored.manifest[basis.NAME], stored.manifest["parameters"]
         for name, value in as_stored(self._form).items():
-            if old["form"][name] != value:
+            is_of_ties = name in ("ties", "seed") and {old["form"]["ties"], self._form["ties"]} <= _BY_PRIMARY
+            if old["form"][name] != value and not is_of_ties:
                 return f"the earlier result has {name}={old['form'][name]!r}, not {value!r}"
         if ranking.secondary and self._choice:
             for name, value in (("reduction", self._choice.reduction.name), ("reduction_k", self._choice.k)):
@@ -163,7 +168,9 @@ class Searches:
             then = stored.whole(f"{basis.NAME}.{role}")
             assert then is not None
             found = matching.match(then, self._hashes_of(role).read(0, data.n), ids)
-            if (rule := self._form["ties"]) in _HASHED:
+            if any(stored.manifest[basis.NAME]["form"][name] != self._form[name] for name in ("ties", "seed")):
+                found = replace(found, same_key=np.zeros(data.n, bool))
+            elif (rule := self._form["ties"]) in _HASHED:
                 old, new = (old_ids, data.ids) if rule == "hash" else (None, None)
                 found = replace(found, same_key=keys_of(old, len(then))[found.earlier] == keys_of(new, data.n))
             self._matches[role] = found

@@ -1,0 +1,22 @@
+"""No headline, recommendation or alarm claims what the data does not hold more often than once in twenty."""
+
+import numpy as np
+import pytest
+
+import dhub
+from benchmarks.headlines import CLAIMS, false_claims, verdicts
+
+
+@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.__name__)
+def test_false_claims_are_rare(claim):
+    assert false_claims(claim, 20) <= 1
+
+
+@pytest.mark.parametrize("features", [2, 10, 11, 30, 40, 300])
+def test_a_verdict_is_the_streams_or_undetermined(features):
+    """The crowding of most of these streams lies close to the edge of a band."""
+    rng = np.random.default_rng(0)
+    lists = np.asarray(dhub.knn(rng.normal(size=(2000, features)), queries=rng.normal(size=(5000, features))).indices)
+    rates = [verdicts(lists, 2000, count, 200) for count in (5, 20, 50, 200, 2000)]
+    assert max(wrong for wrong, _ in rates) <= 0.05
+    assert features not in (2, 300) or rates[-1][1] < 0.5
