@@ -6,7 +6,7 @@ import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 from dhub.declaration.descriptions import with_parameters
 from dhub.declaration.limits import Available, limits_on
@@ -14,11 +14,14 @@ from dhub.declaration.outputs import REPORT, Output
 from dhub.declaration.signature import BoundCall, Signature
 from dhub.engine.estimate import estimate
 from dhub.engine.execution import execute
-from dhub.engine.job import Job
+from dhub.engine.job import Input, Job
 from dhub.engine.options import RunOptions
+from dhub.engine.runners.tasks import with_retries
 from dhub.results.base import Result
 from dhub.results.call import Call, flag_of
 from dhub.results.plan import Plan
+from dhub.search.reductions.table import REDUCTIONS
+from dhub.storage.inputs.reading import metric_named_by
 from dhub.storage.results import StoredResult
 
 _P = ParamSpec("_P")
@@ -44,6 +47,8 @@ class Analysis:
             if bound.options.dry_run and each.usage.is_hint and arguments[name] is not None:
                 log.warning("A dry run cannot tell what has changed, so this is the cost without %s.", flag_of(name))
                 arguments[name] = None
+        if "metric" in arguments and arguments["metric"] is None:
+            arguments["metric"] = _metric_of_file(arguments)
         job = self.build(**arguments)
         # No setting can be forgotten here, which would let a run reuse the stored result of another.
         settings = {name: value for name, value in arguments.items() if not parameters[name].usage.is_data}
@@ -55,6 +60,15 @@ class Analysis:
 
     def result_of(self, stored: StoredResult) -> Result:
         return self.results[stored.manifest["kind"]]._build(stored.manifest["summary"], stored)
+
+
+def _metric_of_file(arguments: Mapping[str, Any]) -> str | None:
+    """The metric that the first input names, unless `p` or a fitted remedy brings one."""
+    first, reduction = next(iter(arguments.values())), arguments.get("reduction")
+    is_fitted = reduction is not None and not (isinstance(reduction, str) and reduction in REDUCTIONS)
+    if not isinstance(first, Input) or arguments.get("p") is not None or is_fitted:
+        return None
+    return with_retries(lambda: metric_named_by(first.data, first.options))
 
 
 DECLARED: dict[str, Analysis] = {}

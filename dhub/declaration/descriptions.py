@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from dhub.engine.options import RunOptions
 from dhub.metrics.metric import METRICS
 from dhub.search.reductions.table import REDUCTIONS
+from dhub.storage.inputs.options import DOUBTS
 
 _Documented = TypeVar("_Documented")
 _SECTION = re.compile(r"^Parameters\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", re.MULTILINE | re.DOTALL)
@@ -26,7 +27,8 @@ labels : array, column name or path, optional
 query_labels : array, column name or path, optional
     The class of each query.
 ids : array, column name or path, optional
-    A name for each row of X, which the result shows beside row numbers.
+    A name for each row of X, by which other inputs are joined to it. By default those that X carries, such as a
+    column called id.
 query_ids : array, column name or path, optional
     A name for each query.
 groups : array, column name or path, optional
@@ -34,7 +36,8 @@ groups : array, column name or path, optional
 query_groups : array, column name or path, optional
     The group of each query.
 metric : str, optional
-    The distance, which is Euclidean by default: minkowski, {", ".join(METRICS)}. With precomputed, X is a square
+    The distance, by default the one that the file names or else Euclidean: minkowski,
+    {", ".join(METRICS)}. With precomputed, X is a square
     matrix of distances.
 p : float, optional
     The exponent of an ℓp norm: above 0, or inf. Giving it selects that norm.
@@ -56,7 +59,8 @@ vote_k : int
 sample : int, optional
     Estimate from this many rows, with 95% intervals, where the exact result would take too long.
 ties : str
-    How equal values are ordered: nearest (by the primary distance and then the row), index, or random.
+    How equal values are ordered: nearest (by the primary distance and then the row), hash (by the primary distance
+    and then a seeded hash of the ids or row numbers), index, or random.
 since : result, path or URL, optional
     An earlier result of audit or knn, for data that has since been edited. Only the distances that can have changed
     a list are computed, and the result is the same as without it.
@@ -84,6 +88,16 @@ first_index : int, optional
     The number of LIBSVM data's first feature: 0 or 1.
 packed : bool, optional
     Read each byte as eight features, as numpy.packbits wrote them.
+dtype : str, optional
+    The type of the floats whose bytes are stored as whole numbers: float16, bfloat16, float32 or float64.
+transpose : bool, optional
+    Take the columns as the points. Like the options above, this is given for a further input alone by that input's
+    name, as in --queries-transpose or --embedding-drop.
+join : str, optional
+    position matches inputs by their order, whatever ids they carry. id takes whole numbers in lists and judgements
+    as ids.
+accept : iterable of str, optional
+    A doubt that stopped the run, if the input is right as it stands: {", ".join(DOUBTS)}.
 """
 
 

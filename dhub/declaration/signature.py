@@ -15,6 +15,7 @@ from dhub.engine.options import RunOptions
 from dhub.errors import InputError
 from dhub.results.call import READ_OPTIONS, flag_of, variable
 from dhub.storage.inputs import ReadOptions
+from dhub.storage.inputs.options import PER_INPUT, REPEATED, SHARED
 from dhub.storage.locations import redact
 from dhub.storage.results import stored_of
 
@@ -45,6 +46,13 @@ class Signature:
         self._matrices = [each for each in self.parameters.values() if each.usage.columns]
         #: The further matrices, by the keywords that choose their arrays.
         self.keys = {each.usage.key or f"{each.name}_key": each for each in self._matrices[1:]}
+        #: Their other read options, such as `queries_header`, which messages offer and the help does not list.
+        self.own_options = {
+            f"{key.removesuffix('_key')}_{option}": option
+            for key in self.keys
+            for option in PER_INPUT
+            if option != "key"
+        }
         self.read_options = READ_OPTIONS if self._matrices else ()
         self.descriptions |= {key: of_key(each.name) for key, each in self.keys.items()}
 
@@ -58,7 +66,9 @@ class Signature:
         rest = bound.arguments.pop("options")
         options = RunOptions(**{name: rest.pop(name) for name in RUN_OPTIONS if name in rest})
         reading = ReadOptions(**{name: rest.pop(name) for name in self.read_options if name in rest})
-        keys = {name: key for name in self.keys if (key := rest.pop(name, None)) is not None}
+        given = {name: rest.pop(name, None) for name in (*self.keys, *self.own_options)}
+        keys = {name: value for name, value in given.items() if value is not None and value != ()}
+        keys |= {name: list(ReadOptions(drop=value).drop) for name, value in keys.items() if name.endswith(REPEATED)}
         for name, value in rest.items():
             if name != "key" and not name.endswith("_key"):
                 raise TypeError(f"got an unexpected keyword argument {name!r}")
@@ -71,16 +81,21 @@ class Signature:
         return BoundCall(arguments | self._inputs(arguments, reading, keys), options, recorded | keys)
 
     def _inputs(
-        self, arguments: Mapping[str, object], reading: ReadOptions, keys: Mapping[str, str]
+        self, arguments: Mapping[str, object], reading: ReadOptions, keys: Mapping[str, Any]
     ) -> dict[str, Input]:
-        inputs = {each.name: Input(arguments[each.name], reading) for each in self._matrices[:1]}
-        of_own_columns = ReadOptions(decimal=reading.decimal, encoding=reading.encoding)
+        offers = tuple(name for name in ("labels", "ids") if name in self.parameters)
+        inputs = {each.name: Input(arguments[each.name], reading, offers=offers) for each in self._matrices[:1]}
+        common = ReadOptions(**{name: getattr(reading, name) for name in ("decimal", "encoding", *SHARED)})
         for keyword, each in self.keys.items():
+            prefix = keyword.removesuffix("_key")
+            own = {option: keys[name] for option in PER_INPUT if (name := f"{prefix}_{option}") in keys}
             if arguments[each.name] is not None or each.is_required:
-                shared = of_own_columns if each.usage.columns == "own" else reading
-                inputs[each.name] = Input(arguments[each.name], replace(shared, key=keys.get(keyword)))
-            elif keyword in keys:
-                raise InputError(f"{keyword} does not apply: {flag_of(keyword)} needs {flag_of(each.name)}.")
+                options = replace(common if each.usage.columns == "own" else replace(reading, key=None), **own)
+                offered = [name for name in offers if each.name == "queries" and f"query_{name}" in self.parameters]
+                inputs[each.name] = Input(arguments[each.name], options, prefix=prefix, offers=tuple(offered))
+            elif own:
+                name = f"{prefix}_{next(iter(own))}"
+                raise InputError(f"{name} does not apply: {flag_of(name)} needs {flag_of(each.name)}.")
         return inputs
 
     def _recorded(self, arguments: Mapping[str, object]) -> dict[str, Any]:

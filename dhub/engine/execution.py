@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any
 
 from dhub.engine.destination import Destination
-from dhub.engine.input_warnings import metric_warnings
 from dhub.engine.job import Input, Job, vector_digest
 from dhub.engine.opening import open_inputs, open_session, validate_inputs
 from dhub.engine.options import RunOptions
@@ -60,6 +59,11 @@ def _content(data: Data) -> list[str | None]:
     return [data.digest, *map(vector_digest, vectors)]
 
 
+def _ways(given: Input) -> list[object] | None:
+    ways: list[object] = [given.options.join, given.options.first_index]
+    return ways if given.lists and ways != [None, None] else None
+
+
 def execute(job: Job, options: RunOptions) -> StoredResult:
     """Nothing at `out` changes until the inputs have passed their checks."""
     damaged: set[str] = set()
@@ -98,10 +102,9 @@ def _attempt(job: Job, options: RunOptions, damaged: set[str]) -> StoredResult:
             confirm = cleanup.enter_context(exclusive(output.url))
         session.runner.require([output.url])
         data = validate_inputs(job.inputs, session, datasets)
-        for role, given in list(job.inputs.items())[:1]:
-            for message in metric_warnings(given, datasets[role]):
-                session.warn(message)
         manifest["content"] = {role: _content(each) for role, each in data.items()}
+        # These decide what lists and judgements mean, and leave no trace in the content.
+        manifest["content"] |= {f"{role} read": ways for role, given in job.inputs.items() if (ways := _ways(given))}
         manifest["inputs"] = {role: each.summary | _how_read(job.inputs[role]) for role, each in datasets.items()}
         manifest["run"] = uuid.uuid4().hex[:12]
         if owner is None:
@@ -116,21 +119,22 @@ def _attempt(job: Job, options: RunOptions, damaged: set[str]) -> StoredResult:
         if confirm:
             with_retries(confirm)
         if manifest["stamps"] != with_retries(partial(_fingerprints, job)):
-            _refuse_edited(session, job.inputs, datasets, data, output)
+            _refuse_edited(session, datasets, data, output)
+        for role, each in datasets.items():
+            manifest["inputs"][role] |= {"joins": list(dict.fromkeys(each.joins))} if each.joins else {}
         manifest |= {"warnings": session.warnings, "seconds": round(time.monotonic() - began, 3)}
         return StoredResult(output.url, output.publish(manifest, part), owner)
 
 
 def _refuse_edited(
     session: Session,
-    inputs: Mapping[str, Input],
     datasets: Mapping[str, Dataset],
     data: Mapping[str, Data],
     output: Destination,
 ) -> None:
     """An input's files were touched during the run. If its values changed too, checkpoints mix old and new."""
     for role, dataset in datasets.items():
-        if validate(session, role, dataset, lists=inputs[role].lists).digest != data[role].digest:
+        if validate(session, role, dataset).digest != data[role].digest:
             output.drop_checkpoints()
             raise InputError(f"{dataset.source.name} changed during the run. Run it again once the data is final.")
 

@@ -28,11 +28,16 @@ class Input:
     groups: object = None
     #: The arguments that gave those three, where they have other names, such as "query_ids" or "weights".
     arguments: Mapping[str, str] = field(default_factory=dict)
-    #: The input whose columns it shares, as queries share their corpus's.
+    #: What its own read options start with, as "queries" does in `--queries-header`. The first input has none.
+    prefix: str = ""
+    #: Which of "labels" and "ids" the analysis takes for it.
+    offers: tuple[str, ...] = ()
+    #: The input whose features it shares, as queries share their corpus's. Any other further input has a row for each
+    #: row of the first, or as lists for each query.
     like: str | None = None
     #: Whether it holds row numbers, and no vectors.
     lists: bool = False
-    #: What it is measured by, and whether that is only the default, which a file may contradict.
+    #: What it is measured by, and whether that is only the default, which its values may contradict.
     metric: Metric | None = None
     metric_is_default: bool = False
     #: Whether a precomputed matrix must hold true distances, so that the rounding around its zeros is taken off.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,10 +18,11 @@ from dhub.engine.runners.tasks import Task
 from dhub.engine.session import Session
 from dhub.errors import InputError
 from dhub.folds.slices import check_stop
-from dhub.metrics.caveats import CAVEATS, MatrixEntry, fill_value_warning
+from dhub.metrics.caveats import CAVEATS, MatrixEntry
 from dhub.metrics.points import Groups, fingerprint
 from dhub.storage.checkpoints import Field
 from dhub.storage.inputs import ArraySource, Dataset
+from dhub.storage.inputs.joins import RowNames
 from dhub.storage.source import SPAN_BYTES, RowSizes, Source
 from dhub.storage.subset import take
 
@@ -56,6 +57,10 @@ class Data:
     groups: np.ndarray | None = None
     #: Two words for each row, if they were asked for and take little room. `row_hashes` always has them.
     hashes: np.ndarray | None = None
+    largest: MatrixEntry = MatrixEntry(0, 0, 0.0)  # noqa: RUF009
+    #: As in its `Dataset`.
+    names: Sequence[RowNames] = ()
+    joins: list[str] = field(default_factory=list)
 
     @property
     def n(self) -> int:
@@ -150,15 +155,11 @@ def validate(
     dataset: Dataset,
     find_copies: bool = False,
     hashes_rows: bool = False,
-    lists: bool = False,
 ) -> Data:
-    """`lists` hold row numbers, whose sizes mean nothing."""
     source, (n, width) = dataset.source, dataset.source.shape
     if find_copies:
-        session.reserve(n * _COPIES_BYTES_PER_ROW, f"finding copies among {n:,} rows")
+        session.reserve_rows(n, _COPIES_BYTES_PER_ROW, "finding copies among {:,} rows")
     resources = plan.with_room_for(session.resources, source.read_overhead, f"reading one chunk of {source.name}")
-    if missing := source.missing_chunks():
-        session.warn(f"{source.name} lacks {missing:,} of its chunks, which read as the store's fill value.")
     # Reading is paid for at once, so even short tasks are worth splitting.
     parts = plan.task_count(10 * n * source.row_bytes / _BYTES_PER_SECOND, resources.slots)
     blocks = plan.split(n, parts, resources.slots)
@@ -189,8 +190,6 @@ def validate(
     copies = Groups.of(hashes).repeated() if find_copies else None
     largest = max((cell for found in ordered for cell in found["largest"]), key=lambda cell: abs(cell.value))
     sample = np.concatenate([part for found in ordered for part in found["sample"]] or [np.empty((0, width))])
-    if not lists and (warning := fill_value_warning(source.name, largest, sample)):
-        session.warn(warning)
     return Data(
         role,
         _with_row_sizes(source, ordered),
@@ -203,6 +202,9 @@ def validate(
         copies=copies,
         groups=dataset.groups,
         hashes=hashes if holds_hashes else None,
+        largest=largest,
+        names=dataset.names,
+        joins=dataset.joins,
     )
 
 

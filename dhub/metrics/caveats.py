@@ -74,7 +74,7 @@ class MatrixEntry(NamedTuple):
         return cls(first_row + row, int(columns[at]), float(values[at]))
 
 
-def fill_value_warning(source: str, cell: MatrixEntry, sample: np.ndarray) -> str | None:
+def fill_value_message(source: str, cell: MatrixEntry, sample: np.ndarray) -> str | None:
     """What to tell the user if an input's largest cell dwarfs all other values in a sample of its rows."""
     sizes, size = abs(sample), abs(cell.value)
     others = float(sizes.max(initial=0, where=sizes < size))
@@ -83,6 +83,6 @@ def fill_value_warning(source: str, cell: MatrixEntry, sample: np.ndarray) -> st
         return None
     return (
         f"{source} has {cell.value:.6g} in row {cell.row}, column {cell.column} (counting from 0), where a sample of "
-        f"its other values stays within ±{others:.3g}. That looks like a fill value for missing data. It is used as "
-        "it stands, so it dominates the distances of its row."
+        f"its other values stays within ±{others:.3g}. That looks like a fill value for missing data. It would "
+        "dominate the distances of its row, so remove such rows, or fill them in."
     )

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CHUNKS_PER_BLOCK = 8
-_WHAT_WAS_READ = ("name", "format", "key", "rows", "features", "dtype", "sparse", "left_out")
+_WHAT_WAS_READ = ("name", "format", "key", "rows", "features", "dtype", "sparse", "left_out", "joins")
 
 
 def strict(value: Any) -> Any:

@@ -9,10 +9,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from dhub.storage.inputs import ReadOptions
+from dhub.storage.inputs.options import PER_INPUT, REPEATED
 
 READ_OPTIONS = tuple(each.name for each in fields(ReadOptions))
-#: Flags that are repeated for each value. Other lists are written with commas.
-REPEATED = ("drop", "keep")
 
 
 def flag_of(name: str) -> str:
@@ -38,7 +37,7 @@ class Call:
 
     def applied(self, analysis: str, kept: Collection[str], **added: object) -> Call:
         """A call of another analysis on the same X, which is read in the same way."""
-        wanted = {"X", *READ_OPTIONS, *kept}
+        wanted = {"X", *READ_OPTIONS, *kept, *(f"{name}_{option}" for name in kept for option in PER_INPUT)}
         arguments = {name: value for name, value in self.arguments.items() if name in wanted}
         return Call(analysis, ["X"], arguments | {name: value for name, value in added.items() if value is not None})
 
@@ -71,7 +70,7 @@ def _flags(name: str, value: object) -> Iterator[str]:
     if isinstance(value, bool):
         yield flag_of(name if value else f"no_{name}")
     elif isinstance(value, list):
-        for item in value if name in REPEATED else [",".join(map(str, value))]:
+        for item in value if name.endswith(REPEATED) else [",".join(map(str, value))]:
             yield from (flag_of(name), item)
     elif value is not None:
         yield from (flag_of(name), str(value))

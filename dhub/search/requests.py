@@ -46,7 +46,8 @@ def checked_reduction(reduction: object, metric: Metric, reference: object = Non
     name = None if reduction is None else one_of("reduction", reduction, REDUCTIONS)
     if name and not REDUCTIONS[name].suits(metric):
         signed = names_where(lambda each: not each.needs_distances)
-        needed = "the euclidean metric" if REDUCTIONS[name].only_euclidean else f"a distance; only {signed} take dot"
+        only = REDUCTIONS[name].only_under
+        needed = f"the {only} metric" if only else f"a distance; only {signed} take dot"
         raise InputError(f"reduction={name!r} needs {needed}, and the metric is {metric.label}.")
     if reference is not None and (name is None or not REDUCTIONS[name].takes_reference or metric.precomputed):
         takers = names_where(lambda each: each.takes_reference)
@@ -70,18 +71,6 @@ def check_search(datasets: Mapping[str, Dataset], metric: Metric, k: int | None,
     for role in ("queries", "reference"):
         if role in datasets and (features := datasets[role].source.shape[1]) != width:
             raise InputError(f"The {role} have {features:,} features, and X has {width:,}.")
-        of_corpus, of_queries = datasets["X"].feature_names, datasets[role].feature_names if role in datasets else None
-        # Without a header, columns are named by position, which a label column shifts.
-        numbered = all(name.isdecimal() for name in of_queries or ()) and set(of_corpus or ()) != set(of_queries or ())
-        if (
-            of_corpus
-            and of_queries
-            and not numbered
-            and list(of_corpus) != list(of_queries)
-            and set(of_corpus) & set(of_queries)
-        ):
-            own, other = next(names for names in zip(of_corpus, of_queries, strict=True) if names[0] != names[1])
-            raise InputError(f"The {role} have the column {other!r} where X has {own!r}. Use the same order.")
     if "queries" not in datasets and k is not None:
         in_corpus = {"k": k, **in_corpus}
     elif k is not None and k > n:

@@ -84,7 +84,8 @@ def _write_big_ann(path: str, truth: Truth) -> None:
 
 
 def _write_parquet(path: str, truth: Truth) -> None:
-    arrow = require("pyarrow", "parquet", "A Parquet file")
+    import pyarrow as arrow
+    from pyarrow import parquet
 
     def lists(values: np.ndarray) -> Any:
         starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
@@ -101,7 +102,7 @@ def _write_parquet(path: str, truth: Truth) -> None:
         }
         return arrow.table(columns)
 
-    with require("pyarrow.parquet", "parquet", "A Parquet file").ParquetWriter(path, table(0, 1).schema) as writer:
+    with parquet.ParquetWriter(path, table(0, 1).schema) as writer:
         for block in truth.blocks():
             writer.write_table(table(*block))
 
@@ -181,8 +182,6 @@ def holds_vectors(path: str | os.PathLike[str]) -> bool:
 
 def check(path: str | os.PathLike[str], overwrite: bool, metric: str | None, self_join: bool) -> None:
     """Refuse what can be known before the lists are."""
-    if _writer(path) is _write_parquet:
-        require("pyarrow.parquet", "parquet", "A Parquet file")
     if holds_vectors(path):
         require("h5py", "hdf5", "An HDF5 file")
         if metric not in _ANN_BENCHMARKS:

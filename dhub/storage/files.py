@@ -238,4 +238,12 @@ def _folder_entries(fs: fsspec.AbstractFileSystem, folder: str) -> list[str]:
 
 
 def _natural(path: str) -> tuple[list[int | str], str]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path))], path
+    """Numbers count by their value. A hash or UUID is sorted as text, as other readers do."""
+    hashes = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z0-9])[0-9a-f]{6,}(?![a-z0-9])"
+    parts = re.split(r"(\d+)", re.sub(hashes, _as_letters, path))
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path
+
+
+def _as_letters(digits: re.Match[str]) -> str:
+    """In their order. The length comes first, so that a long decimal number keeps its place too."""
+    return "\U0010ffff" + chr(len(digits[0]) + 64) + digits[0].translate(str.maketrans("0123456789", "ABCDEFGHIJ"))

@@ -5,14 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dhub.arrays import Rows
-
-if TYPE_CHECKING:
-    pass
 
 SPAN_BYTES = 2**22
 

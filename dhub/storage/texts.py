@@ -33,6 +33,11 @@ class Texts:
     def read(self, start: int, stop: int) -> np.ndarray:
         return decoded(self._offsets[start : stop + 1], self._utf8)
 
+    def utf8(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where each of these texts starts and the last one ends, and their joined bytes."""
+        offsets = self._offsets[start : stop + 1]
+        return offsets - offsets[0], self._utf8(int(offsets[0]), int(offsets[-1]))
+
     def spans(self) -> Iterator[tuple[int, int]]:
         start = 0
         while start < len(self):
@@ -84,6 +89,9 @@ def decoded(offsets: np.ndarray, utf8: ByteReader) -> np.ndarray:
 
 def encoded(texts: Iterable[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Block by block, the length of each text and their joined bytes."""
+    if isinstance(texts, Texts):
+        yield from ((np.diff(offsets), utf8) for offsets, utf8 in (texts.utf8(*span) for span in texts.spans()))
+        return
     items, rows = iter(texts), 16
     while block := [text.encode(errors="surrogatepass") for text in islice(items, rows)]:
         utf8 = np.frombuffer(b"".join(block), np.uint8)
@@ -107,8 +115,11 @@ class TextSpool:
 
     def extend(self, texts: Iterable[str]) -> None:
         for lengths, utf8 in encoded(texts):
-            self._lengths.append(lengths)
-            self._file.write(utf8.data)
+            self.extend_encoded(lengths, utf8)
+
+    def extend_encoded(self, lengths: np.ndarray, utf8: np.ndarray) -> None:
+        self._lengths.append(lengths)
+        self._file.write(utf8.data)
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         with self._lock:

@@ -75,11 +75,13 @@ def test_ids_are_classes_where_queries_name_their_document():
 
 @pytest.mark.parametrize(
     ("first", "message"),
-    [("Cat", "'Cat' and 'cat'"), ("cafe\u0301", r"'cafe\\u0301' and 'caf\\xe9'"), ("NA", "'NA' counts as a class")],
+    [("Cat", "'Cat' and 'cat'"), ("cafe\u0301", r"'cafe\\u0301' and 'caf\\xe9'"), ("NA", "label 'NA' marks rows")],
 )
-def test_doubtful_spellings_get_a_warning(first, message):
-    with pytest.warns(dhub.DhubWarning, match=message):
-        assert dhub.audit(X, labels=[first, "café", *NAMES[2:]]).accuracy > 0.5
+def test_doubtful_spellings_stop(first, message):
+    labels = [first, "café", *NAMES[2:]]
+    with pytest.raises(dhub.DhubError, match=message):
+        dhub.audit(X, labels=labels)
+    assert dhub.audit(X, labels=labels, accept="labels").accuracy > 0.5
 
 
 def test_labels_too_many_to_hold_stay_in_storage_and_vote_the_same(tmp_path, monkeypatch):

@@ -137,15 +137,16 @@ def test_lists_that_cannot_be_these_are_refused_or_doubted():
     cases = [
         (found, None, "90 lists, and there are 700 rows of X"),
         (found[:50], Q, "50 lists, and there are 90 queries"),
-        (found + 700, Q, "row numbers, counted from 0, and not ids"),
+        (found + 700, Q, "If the lists hold ids"),
         (found - 700, Q, "below -1"),
         (found / 2, Q, "Were its distances passed"),
     ]
     for lists, queries, message in cases:
         with pytest.raises(dhub.DhubError, match=message):
             dhub.recall(X, lists, queries=queries)
-    with pytest.warns(dhub.DhubWarning, match="Hardly any entry is right"):
+    with pytest.raises(dhub.DhubError, match="Hardly any entry is right"):
         dhub.recall(X, found[::-1], queries=Q)
+    assert dhub.recall(X, found[::-1], queries=Q, accept="low-recall").recall < 0.05
 
 
 def test_the_commands_read_every_export_a_store_and_text(tmp_path, monkeypatch):

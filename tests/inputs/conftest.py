@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dhub.errors import InputError
 from dhub.storage.inputs import ReadOptions, open_dataset
 
 
@@ -48,3 +49,10 @@ def public_data():
 def values(dataset, start=0, stop=None):
     rows = dataset.source.read(start, stop or dataset.source.shape[0])
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def refusal(call, *arguments, **options):
+    """The message of the stop."""
+    with pytest.raises(InputError) as stop:
+        call(*arguments, **options)
+    return str(stop.value)

@@ -118,11 +118,11 @@ def test_csv_queries_without_a_header_may_have_the_label_column_or_not(labelled)
     np.testing.assert_array_equal(stored_lists(), nearest(QUERIES, CORPUS))
 
 
-def test_csv_queries_in_another_column_order_are_refused():
+def test_csv_queries_in_another_column_order_are_joined():
     writers.frame(CORPUS).to_csv("corpus.csv", index=False)
     writers.frame(QUERIES).iloc[:, ::-1].to_csv("queries.csv", index=False)
-    with pytest.raises(dhub.DhubError, match="'f23' where X has 'f0'"):
-        run("audit", "corpus.csv", "--queries", "queries.csv")
+    found = dhub.knn("corpus.csv", queries="queries.csv")
+    np.testing.assert_array_equal(found.indices, dhub.knn(CORPUS, queries=QUERIES).indices)
 
 
 def test_splice_gives_the_audit_of_its_dense_rows(public_data):

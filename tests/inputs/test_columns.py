@@ -16,7 +16,7 @@ import pytest
 import scipy.sparse as sp
 
 from dhub.errors import InputError
-from tests.inputs.conftest import values
+from tests.inputs.conftest import refusal, values
 
 _rng = np.random.default_rng(0)
 #: Short in every spelling, and exact in float32.
@@ -67,7 +67,6 @@ UNREAD = {
     "hex": lambda row: row.tobytes().hex(),
     "Postgres' bytea": lambda row: "\\x" + row.tobytes().hex(),
     "printed bytes": lambda row: str(row.tobytes()),
-    "bits": lambda row: "".join(map(str, (row > 0).astype(int))) * 2,
     "dictionary": lambda row: json.dumps({f"d{at}": value for at, value in enumerate(row.tolist())}),
     "wrapped": lambda row: json.dumps({"model": "m", "values": row.tolist()}),
     "two vectors": lambda row: str(row.reshape(2, -1).tolist()),
@@ -128,6 +127,13 @@ def test_values_that_a_database_wraps_one_by_one(opened, tmp_path, container, wr
     np.testing.assert_array_equal(values(opened(saved(table, container, tmp_path), memory=2**16)), X)
 
 
+@pytest.mark.parametrize("container", ["csv", "parquet", "frame"])
+@pytest.mark.parametrize("width", [16, 24])
+def test_strings_of_bits(opened, tmp_path, container, width):
+    cells = ["".join(map(str, row)) for row in (X[:, :width] > 0).astype(int)]
+    np.testing.assert_array_equal(values(opened(saved(table_with(cells), container, tmp_path))), X[:, :width] > 0)
+
+
 def test_token_ids_are_not_taken_for_the_vectors(opened):
     table = pd.DataFrame({"input_ids": list(np.tile(TOKENS[:, None], 32)), "embedding": list(X)})
     np.testing.assert_array_equal(values(opened(table)), X)
@@ -182,10 +188,9 @@ def test_a_second_header_of_numbers_is_no_row(opened, written):
 
 
 def test_a_time_or_a_table_in_long_form_is_noticed(opened):
-    (warning,) = opened(pd.DataFrame(np.c_[1.7e9 + 1.37 * np.arange(len(X)), X])).warnings
-    assert "column 0 (rising from row to row like a time" in warning
-    (warning,) = opened(pd.DataFrame({"dim": np.tile(np.arange(24), len(X)), "value": X.ravel()})).warnings
-    assert "one value of a vector" in warning
+    assert "like an id or a time" in refusal(opened, pd.DataFrame(np.c_[1.7e9 + 1.37 * np.arange(len(X)), X]))
+    long = pd.DataFrame({"dim": np.tile(np.arange(24), len(X)), "value": X.ravel()})
+    assert "one value of a vector" in refusal(opened, long)
 
 
 SPARK = pa.struct(
@@ -247,7 +252,7 @@ def test_arrow_types_that_are_not_read(opened, tmp_path, cells):
         with pytest.raises(InputError, match=r"Column stuff of .*a\.parquet holds values of type"):
             opened(tmp_path / "a.parquet", key=key)
     pq.write_table(pa.table({"vector": list(X), "stuff": cells}), tmp_path / "a.parquet")
-    assert "column stuff is left out" in opened(tmp_path / "a.parquet").warnings[0]
+    assert "--drop stuff" in refusal(opened, tmp_path / "a.parquet")
     assert not opened(tmp_path / "a.parquet", key="vector").warnings
 
 
@@ -276,9 +281,9 @@ def test_vectors_that_start_late_are_noticed(opened, tmp_path, cell, message):
         opened(saved(table_with([None] * 40 + list(map(cell, X[40:]))), "parquet", tmp_path))
 
 
-def test_one_feature_beside_long_text_gets_a_warning(opened):
+def test_one_feature_beside_long_text_stops(opened):
     table = table_with([hashlib.sha256(row).hexdigest() for row in X])
-    assert "only one feature, n_tokens" in opened(table).warnings[0]
+    assert "only one feature, n_tokens" in refusal(opened, table)
     assert not opened(table, keep="n_tokens").warnings
 
 
@@ -380,14 +385,13 @@ def test_a_short_list_does_not_displace_the_columns(opened):
     np.testing.assert_array_equal(values(opened(table, drop="box")), X)
     dataset = opened(embedding().assign(place="(48.1, 11.5)"))
     np.testing.assert_array_equal(values(dataset), X)
-    assert "column place is left out" in dataset.warnings[0]
+    assert dataset.summary["left_out"] == ["place"]
 
 
 @pytest.mark.parametrize("labelled", [{}, {"label": TOKENS % 3}])
-def test_an_odd_column_gets_a_warning_whose_flags_work(opened, labelled):
+def test_an_odd_column_stops_with_flags_that_work(opened, labelled):
     table = embedding().assign(**{"gc content": TOKENS / 400}, **labelled)
-    (warning,) = opened(table).warnings
-    (name,) = shlex.split(re.search(r"--drop (.*) to leave", warning)[1])
+    (name,) = shlex.split(re.search(r"--drop (.*), or", refusal(opened, table))[1])
     np.testing.assert_array_equal(values(dropped := opened(table, drop=name)), X)
     assert not dropped.warnings
     assert not opened(table, keep=name).warnings
@@ -408,12 +412,15 @@ def test_an_id_is_refused_wherever_it_stands(opened, written, place, header, ids
 def test_whole_numbers_in_the_middle_do_not_pass_in_silence(opened, written):
     table = pd.DataFrame(X[:, :6] + 0.01)
     table.insert(3, "kind", TOKENS % 3)
-    assert "--drop 3" in opened(written(table.to_csv(header=False, index=False))).warnings[0]
-    assert "--drop kind" in opened(table.set_axis([*"abc", "kind", *"def"], axis=1)).warnings[0]
+    assert "--drop 3" in refusal(opened, written(table.to_csv(header=False, index=False)))
+    assert opened(table.set_axis([*"abc", "rooms", *"def"], axis=1)).source.shape[1] == 7
     counts = np.insert(_rng.integers(0, 40, (400, 16)), 5, _rng.permutation(400) * 7, axis=1)
-    assert "--drop 5" in opened(written(pd.DataFrame(counts).to_csv(header=False, index=False))).warnings[0]
+    assert "--drop 5" in refusal(opened, written(pd.DataFrame(counts).to_csv(header=False, index=False)))
 
 
 def test_numbers_saved_as_text_in_a_typed_table(opened, tmp_path):
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1].astype(str), "postcode": TOKENS.astype(str)})
-    np.testing.assert_array_equal(values(opened(saved(table, "parquet", tmp_path))), X[:, :2])
+    path = saved(table, "parquet", tmp_path)
+    assert "--drop postcode" in refusal(opened, path)
+    np.testing.assert_array_equal(values(opened(path, drop="postcode")), X[:, :2])
+    np.testing.assert_array_equal(values(opened(path, keep="postcode"))[:, 2], TOKENS)

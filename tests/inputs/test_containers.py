@@ -19,7 +19,7 @@ import zarr
 from dhub.errors import InputError
 from dhub.storage.inputs import convert
 from tests.inputs import writers
-from tests.inputs.conftest import values
+from tests.inputs.conftest import refusal, values
 from tests.inputs.writers import LABELS, WORDS, X
 
 pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2 data", "ignore:Consolidated metadata")
@@ -75,7 +75,7 @@ def test_chunks_missing_inside_shards_are_counted(opened, tmp_path, location):
     shards = {"shape": (500, 30), "index_location": location}
     array = zarr.create_array(tmp_path / "a.zarr", shape=X.shape, dtype="f4", chunks=(100, 10), shards=shards)
     array[:400], array[1000:] = X[:400], X[1000:]
-    assert opened(tmp_path / "a.zarr").source.missing_chunks() == 6 * 3
+    assert "lacks 18 of its chunks" in refusal(opened, tmp_path / "a.zarr")
     array[:] = X
     assert opened(tmp_path / "a.zarr").source.missing_chunks() == 0
 
@@ -83,12 +83,12 @@ def test_chunks_missing_inside_shards_are_counted(opened, tmp_path, location):
 def test_chunks_missing_from_hdf5_are_counted(opened, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("v", X.shape, "f4", chunks=(100, 24))[:950] = X[:950]
-    assert "lacks 2 of its chunks" in opened(tmp_path / "a.h5").warnings[0]
+    assert "lacks 2 of its chunks" in refusal(opened, tmp_path / "a.h5")
 
 
 def test_missing_chunks_are_counted_without_zarrs_private_module(opened, tmp_path, monkeypatch):
     zarr.create_array(tmp_path / "a.zarr", shape=X.shape, dtype="f4", chunks=(400, 24))[:400] = X[:400]
-    source = opened(tmp_path / "a.zarr").source
+    source = opened(tmp_path / "a.zarr", accept="missing-chunks").source
     monkeypatch.setitem(sys.modules, "zarr.core.sync", None)
     assert source.missing_chunks() == 2
 
@@ -161,7 +161,7 @@ def test_chunks_of_varying_size(opened, tmp_path):
     for layout, missing in (({"chunks": varying}, 2), ({"chunks": (100, 4), "shards": varying}, 6)):
         with zarr.config.set({"array.rectilinear_chunks": True}):
             zarr.create_array(path, shape=X.shape, dtype="f4", overwrite=True, **layout)[100:] = X[100:]
-        source = pickle.loads(pickle.dumps(opened(path).source))
+        source = pickle.loads(pickle.dumps(opened(path, accept="missing-chunks").source))
         np.testing.assert_array_equal(source.read(50, 1200), expected[50:])
         assert source.missing_chunks() == missing
 
@@ -221,4 +221,3 @@ def test_a_data_frame_in_obsm(opened, cells):
     dataset = opened(cells, key="obsm/proteins")
     np.testing.assert_array_equal(values(dataset), np.c_[X[:, 0], LABELS])
     assert dataset.summary["left_out"] == ["note"]
-    assert "left out: note" in dataset.warnings[0]

@@ -185,7 +185,7 @@ def test_shards_may_differ_in_type_be_empty_and_have_labels_beside_them(opened, 
     np.save(tmp_path / "labels.npy", LABELS[:7])
     dataset = opened(tmp_path, labels=str(tmp_path / "labels.npy"))
     np.testing.assert_array_equal(values(dataset), np.vstack([X[:5], X[:2].astype(float) + 1e-12]))
-    with pytest.raises(InputError, match=r"labels\.npy has 1 features"):
+    with pytest.raises(InputError, match=r"several kinds: \*\.npy, labels\.npy"):
         opened(tmp_path)
 
 
@@ -246,7 +246,7 @@ def test_zarr_damage_is_reported(opened, tmp_path):
     zarr.create_array(tmp_path / "a.zarr", data=X, chunks=(400, 24))
     (tmp_path / "a.zarr/c/0/0").unlink()
     (tmp_path / "a.zarr/c/2/0").write_bytes(b"damaged")
-    source = opened(tmp_path / "a.zarr").source
+    source = opened(tmp_path / "a.zarr", accept="missing-chunks").source
     assert source.missing_chunks() == 1
     with pytest.raises(InputError, match=r"a\.zarr, in rows 800 to 899"):
         source.read(800, 900)

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from dhub.errors import InputError
 from tests.inputs import writers
-from tests.inputs.conftest import values
+from tests.inputs.conftest import refusal, values
 from tests.inputs.writers import LABELS, WORDS, X
 
 COUNTS = np.abs(X * 16).astype(np.int32)
@@ -155,7 +155,10 @@ def test_matlab_structs_cells_and_points_in_columns(opened, tmp_path, version):
         opened(path)
     np.testing.assert_array_equal(opened(path, key="data/X", labels="data/y").labels, LABELS)
     np.testing.assert_array_equal(values(opened(path, key="views{1}")), X[:, :3])
-    assert "save the transpose" in opened(path, key="views{2}").warnings[0]
+    assert "--transpose" in refusal(opened, path, key="views{2}")
+    turned = opened(path, key="views{2}", transpose=True, labels="data/y")
+    np.testing.assert_array_equal(values(turned), X)
+    np.testing.assert_array_equal(turned.labels, LABELS)
 
 
 @pytest.mark.parametrize("version", SAVERS)

@@ -24,7 +24,7 @@ from zmq.utils import z85
 from dhub.errors import InputError
 from dhub.storage.inputs import read_vector
 from tests.inputs import writers
-from tests.inputs.conftest import values
+from tests.inputs.conftest import refusal, values
 from tests.inputs.writers import LABELS, WORDS, X
 
 datasets.disable_progress_bars()
@@ -215,7 +215,7 @@ def test_json_lines_whose_types_and_keys_change(opened, written):
     assert dataset.ids[[5, 1100]].tolist() == ["5", "last"]
     assert dataset.labels[[5, 1100]].tolist() == [KINDS[5], ""]
     late = [{"a": 0.5, "b": row / 7} | ({"v": [1, 2, 3]} if row > 900 else {}) for row in range(1000)]
-    assert "the key v holds numbers" in opened(written(lines(late), "late.jsonl")).warnings[0]
+    assert "the key v holds numbers" in refusal(opened, written(lines(late), "late.jsonl"))
     np.testing.assert_array_equal(values(opened(written(lines(X.tolist()), "bare.jsonl"))), X)
 
 

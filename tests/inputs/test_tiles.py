@@ -12,7 +12,7 @@ import zarr
 import dhub
 from dhub.errors import InputError
 from dhub.storage.inputs import convert, raw
-from tests.inputs.conftest import values
+from tests.inputs.conftest import refusal, values
 from tests.inputs.writers import SPARSE, WRITERS, X
 
 TALL = np.random.default_rng(0).integers(0, 99, (9000, 700)).astype(np.float32)
@@ -94,6 +94,5 @@ def test_a_chunk_beyond_the_budget_is_refused_before_decoding(opened, tmp_path, 
 def test_missing_chunks_are_still_reported_from_a_copy(opened, tmp_path):
     path = stored(tmp_path, TALL, (9000, 64))
     (path / "c/0/3").unlink()
-    assert "lacks 1 of its chunks" in opened(path).warnings[0]
-    with pytest.warns(dhub.DhubWarning, match="lacks 1 of its chunks"):
-        convert(path, tmp_path / "copy.zarr", memory=2**26)
+    assert "lacks 1 of its chunks" in refusal(opened, path)
+    assert "--accept missing-chunks" in refusal(convert, path, tmp_path / "copy.zarr", memory=2**26)

@@ -56,19 +56,18 @@ def test_a_file_that_names_its_metric(tmp_path, points):
         file.update(train=points, test=points[:5], neighbors=np.zeros((5, 10), int))
     convert(path, tmp_path / "toy.zarr", memory=2**20)
     for data in (path, tmp_path / "toy.zarr", dhub.load(path)):
-        with pytest.warns(dhub.DhubWarning, match="pass --metric cosine"):
-            assert dhub.knn(data).metric == "euclidean"
-    for chosen in ({"metric": "cosine"}, {"metric": "euclidean"}, {"p": 2}):
-        assert dhub.knn(path, **chosen).to_dict()["warnings"] == []
+        assert dhub.knn(data).metric == "cosine"
+    for chosen in ({"metric": "euclidean"}, {"p": 2}):
+        assert dhub.knn(path, **chosen).metric == "euclidean"
 
 
 @pytest.mark.filterwarnings("error::dhub.DhubWarning")
 def test_similarities_given_as_distances(points):
     distances, gram = cdist(points, points, "cosine"), points @ points.T
     for matrix in (1 - distances, gram, np.exp(-9 * cdist(points, points))):
-        with pytest.warns(dhub.DhubWarning, match="looks like similarities"):
+        with pytest.raises(dhub.DhubError, match="looks like similarities"):
             dhub.knn(matrix, metric="precomputed")
-    with pytest.warns(dhub.DhubWarning, match="looks like a graph"):
+    with pytest.raises(dhub.DhubError, match="looks like a graph"):
         dhub.knn(kneighbors_graph(points, 9, mode="distance").toarray(), metric="precomputed")
     for matrix in (distances, -gram):
         assert dhub.knn(matrix, metric="precomputed").to_dict()["warnings"] == []
@@ -81,7 +80,7 @@ def test_affinities_given_as_distances(points):
     gaussian.data = np.exp(-(distances.data**2))
     fuzzy.data = np.exp(lists.min(axis=1, keepdims=True) - lists).ravel()
     for graph in (gaussian, fuzzy + fuzzy.T - fuzzy.multiply(fuzzy.T)):
-        with pytest.warns(dhub.DhubWarning, match=r"affinities.*hubness\(-graph\)"):
+        with pytest.raises(dhub.DhubError, match=r"affinities.*hubness\(-graph\)"):
             dhub.hubness(graph, k=5)
         dhub.hubness(-graph, k=5)
     assert dhub.hubness(-gaussian, k=5) == dhub.hubness(distances, k=5)

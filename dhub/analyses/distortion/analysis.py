@@ -75,7 +75,7 @@ def distortion(
     Parameters
     ----------
     Y : like X, or a dict or list of such
-        The embedding, whose row i stands for row i of X. Several embeddings are ranked in a table.
+        The embedding, with a row for each row of X. Several embeddings are ranked in a table.
     weights : array or path, optional
         A weight of 0 or more for each point. Points of weight 0 are left out.
     measures : iterable of str, optional

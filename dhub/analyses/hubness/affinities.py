@@ -13,7 +13,7 @@ _SAMPLE_ROWS, _SAMPLE_EDGES = 400, 64
 #: Standard errors above chance.
 _EVIDENCE = 3
 
-WARNING = (
+MESSAGE = (
     "The graph seems to hold affinities, where larger is nearer, and dhub takes the smallest values as the nearest. "
     "Pass distances, such as scanpy's obsp['distances'], or negate the affinities: hubness(-graph)."
 )

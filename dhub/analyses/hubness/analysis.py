@@ -41,7 +41,7 @@ def hubness(
 
     Parameters
     ----------
-    graph : NeighborGraph, array of row numbers, sparse matrix or path
+    graph : NeighborGraph, array of row numbers or ids, sparse matrix or path
         The lists, one for each row, or a result that holds some. In an array, −1 is an empty slot.
     k : int, optional
         Take only the first k of each list.
@@ -59,6 +59,7 @@ def hubness(
 
     Returns
     -------
+    Hubness
 
     Examples
     --------
@@ -85,4 +86,4 @@ def hubness(
         "groups": groups,
         "query_groups": query_groups,
     }
-    return hubness_job(lists, k, hub_size, n_corpus, self_join, vectors)
+    return hubness_job(lists, k, hub_size, n_corpus, self_join, vectors, own)

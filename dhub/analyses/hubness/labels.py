@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Callable
 
 import numpy as np
 
 from dhub.errors import InputError
 from dhub.storage import texts
-from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.vectors import gaps
 
 #: The code of a row without a label.
 NO_CLASS = -1
 _FEWEST_JUDGED, _MOST_FRACTIONS, _MANY_CLASSES = 10, 20, 100
-_SPELLED_GAPS = {"n/a", "<na>", "nan", "null", "?"}
 
 
 def class_codes(
@@ -51,8 +48,6 @@ def class_codes(
             f"{missing:,} of {len(codes):,} rows have no label. They stay in the search, but neither vote nor are "
             "scored, and a row with only such neighbours counts as wrong."
         )
-    if classes.dtype == object:
-        _check_spelling(classes.tolist(), warn)
     return {"corpus": corpus, "queries": queries}
 
 
@@ -68,22 +63,3 @@ def encoded(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.array(list(known), object), codes
     classes, codes[present] = np.unique(labels[present], return_inverse=True)
     return classes, codes
-
-
-def _check_spelling(classes: list[str], warn: Callable[[str], None]) -> None:
-    first: dict[str, str] = {}
-    twins = []
-    for name in classes:
-        words = unicodedata.normalize("NFKC", name).casefold().split()
-        other = first.setdefault(" ".join(words).rstrip(".,;"), name)
-        if other != name:
-            # Two forms of one letter look the same unless they are escaped.
-            show = ascii if unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", other) else repr
-            twins.append(f"{show(other)} and {show(name)}")
-    if twins:
-        warn(
-            "Some labels differ only in case, Unicode form, spaces or a final stop, and count as separate classes: "
-            f"{listed(twins, 3)}. If they are one class, spell it in one way."
-        )
-    for name in [name for name in classes if name == "NA" or name.lower() in _SPELLED_GAPS][:1]:
-        warn(f"The label {name!r} counts as a class. If it marks rows without a label, leave those cells empty.")

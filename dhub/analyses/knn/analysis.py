@@ -65,6 +65,7 @@ def knn(
 
     Returns
     -------
+    NeighborGraph
 
     Examples
     --------

@@ -149,9 +149,17 @@ class NeighborGraph(Result):
     def _document(self) -> Document:
         among = "" if self.self_join else f" among {self.n_corpus:,} points"
         ties = f"{share(self.tie_share)} of the rows have a tie at place {self.k}, broken by the rule '{self.ties}'."
+        notes = [Paragraph(ties)]
+        if self.self_join and "reference" in self._stored.manifest["inputs"]:
+            notes[:0] = [
+                Paragraph(
+                    "The neighbours are the data's own rows, and none is a row of the reference, which only sets their "
+                    "scales. To search an atlas, pass it as the data, and these rows as --queries (queries=)."
+                )
+            ]
         return Document(
             "Nearest neighbours",
             distance_name(self.metric, self.p, self.reduction),
-            Headline(f"The exact {self.k} nearest neighbours of {self.n_queries:,} rows{among}", [Paragraph(ties)]),
+            Headline(f"The exact {self.k} nearest neighbours of {self.n_queries:,} rows{among}", notes),
             [Deferred(self._hubness_nodes), Section("Distances", [Charts(self._charts)])],
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from dhub import defaults
 from dhub.analyses.hubness import foreign
 from dhub.analyses.recall.compute import ListCheck
@@ -43,7 +45,7 @@ def recall(
 
     Parameters
     ----------
-    found : array of row numbers, path, NeighborGraph or sparse matrix
+    found : array of row numbers or ids, path, NeighborGraph or sparse matrix
         The lists to check: one for each query, nearest first, with −1 for an empty slot. Without `queries` there
         is one for each row of X, and a row that is in its own list is dropped from it.
     k : int, optional
@@ -53,6 +55,7 @@ def recall(
 
     Returns
     -------
+    Recall
 
     Examples
     --------
@@ -62,10 +65,13 @@ def recall(
     1.0
     """
     chosen, given = resolve(metric, p), Input.of(found)
-    lists = own.array("indices") if (own := foreign.own_graph(given.data)) else given.data
-    lists = foreign.sparse_to_lists(lists) if hasattr(lists, "tocsr") else lists
+    own = foreign.own_graph(given.data)
     inputs = requests.search_inputs(
         X, chosen, metric_is_default=metric is None and p is None, queries=queries, ids=ids, query_ids=query_ids
     )
-    inputs["found"], work = foreign.lists_input(given, lists), ListCheck(k, chosen, sample, seed)
+    inputs["found"], listed_ids = foreign.lists_input(given, own.array("indices") if own else given.data), None
+    if own:  # its lists count the rows of its own inputs, which may have stood in another order
+        listed_ids, of_lists = (replace(own, prefix="").whole(name) for name in ("ids", "query_ids"))
+        inputs["found"] = replace(inputs["found"], ids=listed_ids if own.summary["self_join"] else of_lists)
+    work = ListCheck(k, chosen, sample, seed, given.options, own is not None, listed_ids)
     return Job(inputs, work.compute, work.check, chosen.to_dict(), trial=work.trial, longest_list=k or 0, sample=sample)

@@ -21,7 +21,8 @@ from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs
 from dhub.search.listed import listed_distances
 from dhub.stats import bounded_mean
-from dhub.storage.inputs import Dataset
+from dhub.storage.inputs import Dataset, ReadOptions
+from dhub.storage.inputs.joins import RowNames, join_rows
 from dhub.storage.results import Part
 from dhub.storage.source import Source
 from dhub.storage.subset import Subset, take
@@ -30,6 +31,8 @@ _NAMED_ROWS, _CONFIDENCE = 10, 0.95
 _ADDED = ("skewness", "antihub_occurrence", "hub_occurrence", "robin_hood", "gini", "atkinson", "groupie_ratio")
 #: A recall below this more likely comes from a mix-up than from a poor index.
 _SUSPECT = 0.05
+#: Standard errors by which one meaning of the entries must beat the other.
+_EVIDENCE = 3
 #: Two k-occurrences with their differences, or a query's hits.
 _ROW_BYTES = 96
 
@@ -64,6 +67,10 @@ class ListCheck:
     metric: Metric
     sample: int | None
     seed: int
+    options: ReadOptions
+    #: Whether the lists are dhub's own, and the ids of the rows that they count.
+    is_own: bool
+    listed_ids: np.ndarray | None
 
     def check(self, datasets: Mapping[str, Dataset]) -> None:
         foreign.check_lists(datasets["found"], "found")
@@ -77,13 +84,46 @@ class ListCheck:
             )
             raise InputError(f"found has {lists:,} lists, and there are {wanted:,} {whose}.")
 
+    def _readings(self, session: Session, found: Data, corpus: Data) -> dict[str, Source]:
+        """The lists as rows of the corpus, under each meaning that their entries may have."""
+        source, ids, options = found.source, corpus.ids, self.options
+        if source.nnz is not None:
+            source, ids = foreign.sparse_to_lists(session, source, options)[0], None
+        elif self.is_own:
+            ids, names = None, [] if self.listed_ids is None else [RowNames(self.listed_ids)]
+            if (order := join_rows(corpus.names, names, (corpus.source.name, "found"), options.join).order) is not None:
+                ids, options = order, replace(options, join="id")
+        readings = foreign.readings(session, source, "found", corpus.n, ids, options, "--found-first-index 1")
+        unsettled = list(readings) == [foreign.ROWS] and options.first_index is None and not self.is_own
+        if unsettled and source is found.source and not foreign.inspect(session, source).has_zero:
+            readings[foreign.FROM_ONE] = foreign.from_one(source)
+        return readings
+
+    def _meant(self, graphs: Graphs, readings: Mapping[str, Source], picked: np.ndarray | None) -> str:
+        """The meaning under which the lists agree clearly best with the exact ones."""
+        session, self_join = graphs.session, graphs.queries is graphs.corpus
+        if len(readings) == 1:
+            return next(iter(readings))
+        width = next(iter(readings.values())).shape[1]
+        own = self_join and any(foreign.inspect(session, each).own > each.shape[0] / 2 for each in readings.values())
+        k = self.k or max(
+            1, min(width - 1 if own else width, graphs.corpus.n - 1 if self_join else graphs.corpus.n, MAX_K)
+        )
+        exact, hits = self._exact(graphs, k, picked), {}
+        for name, source in readings.items():
+            lists: Source = foreign.ForeignLists(source, min(k, width), self_join, True)
+            lists = lists if picked is None else Subset(lists, picked)
+            hits[name] = np.concatenate(session.scan(lists.shape, partial(_hits, lists, exact, None)))[:, 0].astype(int)
+        worse, better = sorted(hits, key=lambda name: hits[name].sum())
+        gains = hits[better] - hits[worse]
+        if gains.sum() > _EVIDENCE * np.linalg.norm(gains) or ((hits[better] == k).all() and gains.any()):
+            return better
+        if foreign.IDS in readings and gains.any():
+            raise foreign.in_doubt("found")
+        return foreign.ROWS
+
     def _lists(self, session: Session, source: Source, n: int, self_join: bool) -> Source:
-        seen = foreign.inspect(session, source, "found")
-        if seen.largest >= n:
-            raise InputError(
-                f"Row {seen.largest_row} of found holds {seen.largest}, but X has {n:,} rows. "
-                "The lists must hold row numbers, counted from 0, and not ids."
-            )
+        seen = foreign.inspect(session, source)
         if seen.repeating:
             session.warn(f"{seen.repeating:,} lists hold a row twice, first list {seen.repeating_row}. It counts once.")
         drop_own = self_join and seen.own > 0
@@ -104,12 +144,15 @@ class ListCheck:
     def compute(self, session: Session, data: Mapping[str, Data]) -> Part:
         graphs = Graphs(session, data, 1)
         corpus, queries = graphs.corpus, graphs.queries
-        session.reserve((rows := corpus.n + queries.n) * _ROW_BYTES, f"the counts for {rows:,} rows and queries")
-        every_list = self._lists(session, data["found"].source, corpus.n, queries is corpus)
-        found, k, picked = every_list, every_list.shape[1], None
+        session.reserve_rows(corpus.n + queries.n, _ROW_BYTES, "the counts for {:,} rows and queries")
+        picked = None
         if self.sample and self.sample < queries.n:
             picked = np.sort(np.random.default_rng(self.seed).choice(queries.n, self.sample, replace=False))
-            found = Subset(every_list, picked)
+        readings = self._readings(session, data["found"], corpus)
+        entries = self._meant(graphs, readings, picked)
+        data["found"].joins.append(f"the entries of {data['found'].source.name} to {corpus.source.name} as {entries}")
+        every_list = self._lists(session, readings[entries], corpus.n, queries is corpus)
+        found, k = every_list if picked is None else Subset(every_list, picked), every_list.shape[1]
         exact, distances = self._exact(graphs, k, picked), None
         # Without a tie at place k, only the exact list's own entries are near enough.
         if tie_share := tally.ties(session, exact)[0]:
@@ -120,17 +163,20 @@ class ListCheck:
         part = Part(summary | self.metric.to_dict() | {"tie_share": tie_share})
         self._add_recall(part, right, queries, picked)
         part.summary |= {"recall_by_row": shared.mean() / k, "empty_share": empty.mean() / k}
-        if part.summary["recall"] < _SUSPECT:
-            session.warn(
-                "Hardly any entry is right. Do the lists come from these rows, in this order, under the "
-                f"{self.metric.label} distance, and do they count rows from 0?"
+        if right.sum() < _SUSPECT * (k * len(right) - empty.sum()):
+            self.options.doubt(
+                "low-recall",
+                f"Hardly any entry is right: the recall is {part.summary['recall']:.1%}. Do the lists come from these "
+                f"rows, in this order, under the {self.metric.label} distance? If they hold ids, pass --ids.",
             )
         _add_hubness(graphs, part, {"hubness": found, "exact_hubness": exact.indices}, every_list, picked)
         return part.with_ids(corpus.ids)
 
     def trial(self, session: Session, data: Mapping[str, Data]) -> Part:
-        lists = foreign.any_lists(data.get("queries", data["X"]).n, data["found"].source.shape[1], data["X"].n)
-        return self.compute(session, {**data, "found": replace(data["found"], source=lists)})
+        width = data["found"].source.max_row_nnz or data["found"].source.shape[1]
+        lists = foreign.any_lists(data.get("queries", data["X"]).n, width, data["X"].n)
+        made_up = replace(self, options=ReadOptions(accept=("low-recall",)), is_own=True, listed_ids=None)
+        return made_up.compute(session, {**data, "found": replace(data["found"], source=lists)})
 
     def _add_recall(self, part: Part, right: np.ndarray, queries: Data, picked: np.ndarray | None) -> None:
         k, recalls = part.summary["k"], np.full(queries.n, np.nan)

@@ -69,7 +69,8 @@ def number_type(name: str, dtype: np.dtype) -> np.dtype:
         return np.dtype(np.float32)
     if dtype.kind not in "biuf":
         kinds = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "O": "Python objects"}
-        raise InputError(f"{name} holds {kinds.get(dtype.kind, 'values')} of type {dtype}, not real numbers.")
+        advice = " NumPy saves bfloat16 in this way: pass --dtype bfloat16." if dtype.str == "|V2" else ""
+        raise InputError(f"{name} holds {kinds.get(dtype.kind, 'values')} of type {dtype}, not real numbers.{advice}")
     if dtype.itemsize > 8:
         raise InputError(f"{name} has type {dtype}, which is wider than dhub computes; cast it to float64.")
     return dtype.newbyteorder("=")
@@ -88,7 +89,10 @@ def decoding(place: str, *also: type[Exception]) -> Iterator[None]:
 
 
 def lacks_chunks(name: str, missing: int) -> str:
-    return f"{name} lacks {missing:,} of its chunks, which read as the store's fill value."
+    return (
+        f"{name} lacks {missing:,} of its chunks. Either its writer did not finish, or they held only the fill value "
+        "and were skipped."
+    )
 
 
 def rows_of(name: str, start: int, stop: int) -> str:

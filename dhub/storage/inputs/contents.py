@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed
+from dhub.storage.inputs.joins import RowNames
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.source import Source
 
@@ -30,6 +31,16 @@ class Request:
     usual_key: str | None = None
     #: The arguments that gave the "labels", "ids" and "groups", where they have other names, such as "query_ids".
     arguments: Mapping[str, str] = field(default_factory=dict)
+    #: Which of "labels" and "ids" a message may offer, since the command has a flag for them.
+    offers: tuple[str, ...] = ("labels", "ids")
+    #: Whether it holds neighbour lists, and no vectors.
+    lists: bool = False
+    #: False if `drop` and `keep` may name the columns of another input.
+    alone: bool = True
+    #: The run's other inputs, which are no shards of this one.
+    others: frozenset[str] = frozenset()
+    #: How the input that this one is joined to names its rows.
+    partner: Sequence[RowNames] = ()
 
     def argument(self, what: str) -> str:
         return self.arguments.get(what, what)
@@ -55,14 +66,16 @@ class Contents:
     left_out: list[str] = field(default_factory=list)
     #: The names that `--labels` and `--ids` may take.
     columns: list[str] = field(default_factory=list)
-    #: For "labels" and "ids", the parts read so far. They are whole once `rows` has been read.
+    #: For "labels", "ids" and what is `CARRIED`, the parts read so far. They are whole once `rows` has been read.
     vectors: dict[str, list[np.ndarray]] = field(default_factory=dict)
     #: Which of the request's `wanted` named one of those columns.
     answered: frozenset[str] = frozenset()
     #: What the reader worked out that must hold for further shards, and for queries, too.
     settled: dict[str, Any] = field(default_factory=dict)
-    #: A table's feature columns, which shards must share.
+    #: A table's feature columns or AnnData's `var_names`, which shards must share.
     feature_names: list[str] | None = None
+    #: Whether `--drop` and `--keep` apply to it.
+    is_table: bool = False
     #: Sentences on what deserves a look. A reader may add to this list until `rows` has been read.
     warnings: list[str] = field(default_factory=list)
     #: The metric that the file says it is meant for, by dhub's name for it.

@@ -153,7 +153,7 @@ def _split_header(
     numeric = [at for at in range(width) if _is_numeric([row.cells[at] for row in typical])]
     start = next((at for at, row in enumerate(rows) if _is_data(row.cells, numeric, width)), None)
     if start is None:  # no numbers at all, which the choice of columns reports
-        return rows[0], rows[1:]
+        return (None, rows) if wanted == 0 else (rows[0], rows[1:])
     above = [row for row in rows[:start] if width == 1 or sum(bool(c.strip()) for c in row.cells) > 1]
     headers = [row for row in above if len(_header_names(row)) <= width <= len(row.cells)]
     headers = headers or [row for row in above if len(_header_names(row)) == len(_header_names(full[-1]))]

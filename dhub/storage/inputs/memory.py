@@ -12,6 +12,7 @@ from dhub.arrays import Rows
 from dhub.storage.inputs.checks import matrix_shape, number_type
 from dhub.storage.inputs.computing import compute, with_known_sizes
 from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.joins import CARRIED
 from dhub.storage.inputs.sources import ArraySource, is_sparse
 from dhub.storage.locations import redact
 from dhub.storage.source import Source
@@ -31,10 +32,21 @@ def is_a(value: object, module: str, kind: str) -> bool:
 
 
 def is_table(data: Any) -> bool:
+    if is_a(data, "xarray", "DataArray"):
+        return False
     if any(is_a(data, library, "Series") for library in ("pandas", "polars", "dask.dataframe")):
         return getattr(data.dtype, "kind", "O") == "O"  # of vectors, or of text
     arrow_stream = hasattr(type(data), "__arrow_c_stream__") and not is_a(data, "pyarrow", "ChunkedArray")
     return arrow_stream or any(is_a(data, module, kind) for module, kinds in _TABLES.items() for kind in kinds)
+
+
+def index_of(data: Any) -> list[np.ndarray]:
+    """The index of a pandas object, or the coordinate of an xarray's first dimension, if there is one."""
+    if is_a(data, "xarray", "DataArray"):
+        return [np.asarray(data[name]) for name in data.dims[:1] if name in data.coords]
+    if not (is_a(data, "pandas", "Series") or is_a(data, "pandas", "DataFrame")) or not len(data):
+        return []
+    return [np.asarray(data.index.map(repr) if data.index.nlevels > 1 else data.index)]
 
 
 def stored_array(data: Any) -> Any:
@@ -57,6 +69,16 @@ def read_object(data: Any, request: Request) -> Contents:
         return Contents("source", data)
     if (origin := origin_of(data)) is not None:
         return origin.contents()
+    if is_a(data, "xarray", "DataArray"):
+        contents = read_object(data.data, request)
+        contents.vectors[CARRIED] = index_of(data)
+        if data.ndim == 2 and data.dims[1] in data.coords:
+            contents.feature_names = list(map(str, data[data.dims[1]].values))
+        return contents
+    if request.lists and isinstance(data, list | tuple | np.ndarray) and not _is_plain_matrix(data):
+        import pandas as pd
+
+        data = pd.DataFrame({"neighbors": [list(row) if np.ndim(row) else [row] for row in data]})
     given, data = data, stored_array(data)
     if is_a(data, "zarr", "Array"):
         from dhub.storage.inputs.formats.zarr import ZarrSource, read_array, url_of
@@ -79,6 +101,13 @@ def read_object(data: Any, request: Request) -> Contents:
 
         return read_dataset(request, data, request.name)
     return Contents("sparse matrix" if is_sparse(data) else "array", ArraySource(data, request.name))
+
+
+def _is_plain_matrix(lists: Any) -> bool:
+    try:
+        return np.asarray(lists).dtype.kind not in "OSUT"
+    except ValueError:  # lists of several lengths
+        return False
 
 
 def _dask_blocks(array: Any, request: Request) -> Iterator[Rows]:

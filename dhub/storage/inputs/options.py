@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from dhub.errors import InputError
 
@@ -38,6 +38,25 @@ FORMATS = {
     "libsvm": (".libsvm", ".svm", ".svmlight"),
 }
 
+#: What stops a run until the user accepts it by this name, which says that the input is right as it stands.
+DOUBTS = (
+    "affinities",
+    "bytes",
+    "fill-value",
+    "labels",
+    "late-keys",
+    "low-recall",
+    "missing-chunks",
+    "mixed-files",
+    "one-feature",
+    "orientation",
+    "similarities",
+)
+#: The options that are given once for each value.
+REPEATED = ("drop", "keep", "accept")
+#: The options that hold for all inputs of a run.
+SHARED = ("join", "accept")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -65,13 +84,32 @@ class ReadOptions:
     first_index: int | None = None
     #: Whether each stored byte is eight features, as `numpy.packbits` writes them.
     packed: bool | None = None
+    #: The type of the floats whose bytes are stored as whole numbers.
+    dtype: str | None = None
+    #: Whether the points are stored as columns.
+    transpose: bool | None = None
+    #: "position" ignores the ids and names that inputs carry; "id" takes whole numbers in lists and judgements as ids.
+    join: str | None = None
+    #: Some of `DOUBTS`.
+    accept: tuple[str, ...] = ()
+
+    def doubt(self, name: str, message: str) -> None:
+        """Stop, unless the user has accepted this kind of doubt."""
+        if name not in self.accept:
+            raise InputError(f"{message} If it is right as it stands, pass --accept {name}.")
 
     def __post_init__(self) -> None:
-        for name in ("drop", "keep"):
+        for name in REPEATED:
             given = getattr(self, name)
             columns = () if given is None else (given,) if isinstance(given, str | int) else given
             object.__setattr__(self, name, tuple(str(column) for column in columns))
-        object.__setattr__(self, "packed", bool(self.packed) or None)  # unset, like the other options
+        for name in ("packed", "transpose"):
+            object.__setattr__(self, name, bool(getattr(self, name)) or None)  # unset, like the other options
+        for name, allowed in (("dtype", ("float16", "bfloat16", "float32", "float64")), ("join", ("id", "position"))):
+            if getattr(self, name) not in (None, *allowed):
+                raise InputError(f"--{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}.")
+        for name in sorted(set(self.accept) - set(DOUBTS)):
+            raise InputError(f"--accept must be one of {', '.join(DOUBTS)}, not {name!r}.")
         if self.separator is not None:
             spelled_out = {"tab": "\t", "\\t": "\t", "space": " "}
             object.__setattr__(self, "separator", spelled_out.get(self.separator, self.separator))
@@ -91,3 +129,7 @@ class ReadOptions:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"--encoding {self.encoding} is unknown; try cp1252 or utf-16.") from None
+
+
+#: The options that can be given for one further input, as `--queries-header` is.
+PER_INPUT = tuple(each.name for each in fields(ReadOptions) if each.name not in SHARED)

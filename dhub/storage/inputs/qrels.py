@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -19,12 +19,14 @@ from dhub.storage.inputs import text
 from dhub.storage.inputs.cells import decimal_marks, is_missing, is_number, to_number
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Request
+from dhub.storage.inputs.ids import id_text
+from dhub.storage.inputs.joins import RowNames
 from dhub.storage.inputs.layout import records
 from dhub.storage.inputs.memory import is_a
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.records import TextRecord
 from dhub.storage.inputs.stored import binary_format
-from dhub.storage.inputs.vectors import read_vector
+from dhub.storage.inputs.vectors import read_named, read_vector
 from dhub.storage.locations import absolute, redact
 
 _MEMORY, _HEAD_LINES = 2**28, 50
@@ -51,29 +53,32 @@ class Qrels:
     name: str
     graded: dict[str, dict[str, float]] | None = None
     answers: np.ndarray | None = None
+    #: How `answers` name their queries, if they do.
+    names: Sequence[RowNames] = ()
+    #: The user's `join`.
+    join: str | None = None
 
     @property
     def digest(self) -> str:
-        content = self.graded if self.answers is None else self.answers.tolist()
+        content: object = self.graded if self.answers is None else self.answers.tolist()
+        if self.names or self.join:
+            content = [content, self.join, [each.values.tolist() for each in self.names]]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def id_text(value: Any) -> str:
-    """What ids are compared by, so that 7, 7.0, "7" and "7.0" are one."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    written = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return written[:-2] if written.endswith(".0") and written[:-2].isdecimal() else written
-
-
 def read_qrels(value: Any, options: ReadOptions) -> Qrels:
+    return replace(_read(value, options), join=options.join)
+
+
+def _read(value: Any, options: ReadOptions) -> Qrels:
     if isinstance(value, str | os.PathLike):
         return _read_file(Request(absolute(value), redact(value), options, _MEMORY))
     if isinstance(value, Mapping):
         return _graded("qrels", _from_mapping(value, "qrels"))
     if is_a(value, "pandas", "DataFrame") and value.shape[1] > 1:
         return _graded("qrels", _from_frame(value, "qrels"))
-    return Qrels("qrels", answers=read_vector(value, "qrels"))
+    answers, names = read_named(value, "qrels")
+    return Qrels("qrels", answers=answers, names=names)
 
 
 def _read_file(request: Request) -> Qrels:
@@ -110,7 +115,8 @@ def _read_parquet(request: Request) -> Qrels:
         except ArrowException as error:
             raise InputError(f"{name} is damaged or not a Parquet file: {error}") from None
     if frame.shape[1] == 1:
-        return Qrels(name, answers=read_vector(frame, f"qrels in {name}"))
+        answers, names = read_named(frame, f"qrels in {name}")
+        return Qrels(name, answers=answers, names=names)
     return _graded(name, _from_frame(frame, name))
 
 
@@ -157,6 +163,8 @@ def _places(names: Sequence[Any]) -> list[int] | None:
     # Beside query_id, a column called query holds the text.
     order = sorted(range(len(plain)), key=lambda at: not plain[at].endswith(("id", "no")))
     found = [next((at for at in order if pattern.fullmatch(plain[at])), -1) for pattern in _COLUMNS]
+    # Beside a column of judgements, a score is the search's own.
+    found[2] = next((at for at in order if plain[at] != "score" and _COLUMNS[2].fullmatch(plain[at])), found[2])
     return None if -1 in found[:2] else [at for at in found if at >= 0]
 
 
@@ -167,6 +175,9 @@ def _header_places(names: Sequence[Any], name: str) -> list[int]:
             f"{name} has the columns {listed([str(each) for each in names])}. "
             "Name the query's, the document's and the grade's query-id, corpus-id and score."
         )
+    grades = [str(each) for each in names if _COLUMNS[2].fullmatch(str(each).lower()) and str(each).lower() != "score"]
+    if len(grades) > 1:
+        raise InputError(f"{name} has the columns {listed(grades)}, each of which may hold the grades. Keep one.")
     return places
 
 
@@ -204,8 +215,9 @@ def _is_remark(line: str) -> bool:
     return not line.strip(' \t\n,;|"') or re.match("#[ #\n]|```", line) is not None or line.lower().startswith("sep=")
 
 
-def _rows(lines: Iterable[str], separator: str, name: str) -> Iterator[TextRecord]:
-    for line, cells in records(("\n" if _is_remark(line) else line for line in lines), separator, name):
+def _rows(lines: Iterable[str], separator: str, name: str, quoted: bool) -> Iterator[TextRecord]:
+    kept = ("\n" if _is_remark(line) else line for line in lines)
+    for line, cells in records(kept, separator, name, quoted):
         cells = [cell.strip() for cell in cells]
         while not cells[-1]:
             cells.pop()
@@ -227,7 +239,13 @@ def _separator(request: Request) -> str:
 
 def _read_text(request: Request) -> Qrels:
     name = request.name
-    rows = _rows(text.lines(request), request.options.separator or _separator(request), name)
+    separator = request.options.separator or _separator(request)
+    first = next((line.split() for line in text.lines(request) if not _is_remark(line)), [])
+    if separator == " " and len(first) == 4 and first[1] in ("0", "Q0"):  # TREC knows no quoting
+        lines = enumerate(text.lines(request), 1)
+        rows: Iterator[TextRecord] = (TextRecord(at, text.tokens(line)) for at, line in lines if not _is_remark(line))
+    else:
+        rows = _rows(text.lines(request), separator, name, quoted=separator != "\t")
     head = list(islice(rows, _HEAD_LINES))
     if not head:
         raise InputError(f"{name} holds no judgements.")
@@ -244,6 +262,9 @@ def _read_text(request: Request) -> Qrels:
         raise InputError(f"{name} has 2 columns and no header. Give it the header query-id, corpus-id; or {_FORMS}.")
     else:
         places = [0, 1, 2] if width == 3 else [0, 2, 3]
+        # The collections of the SMART system, such as CISI and CACM, have the columns query, document, 0 and 0.
+        if width == 4 and not any(to_number(cell) for row in head for cell in row.cells[2:]):
+            places = [0, 1]
         if widths[0] == width and not any(map(is_number, head[0].cells)):
             _header_places(head[0].cells, name)
     return _graded(name, _from_rows(chain(head, rows), places, width, name, exact=header is None))

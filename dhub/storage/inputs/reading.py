@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
@@ -12,14 +13,18 @@ from dhub.storage import files
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.memory import is_a, is_table, origin_of, read_object
-from dhub.storage.inputs.recoded import unpacked
-from dhub.storage.inputs.sources import SlicedSource
-from dhub.storage.inputs.stored import read_stored
+from dhub.storage.inputs.options import SHARED, ReadOptions
+from dhub.storage.inputs.recoded import as_floats, unpacked
+from dhub.storage.inputs.sources import SlicedSource, blocks_of
+from dhub.storage.inputs.stored import read_stored, stated_metric
+from dhub.storage.inputs.transposed import transposed
 from dhub.storage.locations import absolute, redact
 from dhub.storage.source import Source
 
 if TYPE_CHECKING:
     from dhub.storage.inputs.lazy import Origin
+
+_BARCODE = re.compile("[ACGT]{10}")
 
 
 def name_of(data: object) -> str:
@@ -44,12 +49,27 @@ def read_input(data: object, request: Request) -> Contents:
         raise NotFoundError("The input path is empty.")
     if request.options.packed:
         contents.rows = unpacked(contents.rows, request.name)
+    if request.options.dtype:
+        contents.rows = as_floats(blocks_of(contents.rows, request.block_bytes), request.options.dtype, request.name)
+    if request.options.transpose:
+        return transposed(contents, request)
+    names = contents.feature_names or ()
+    if contents.is_table and len(names) >= 8 and all(map(_BARCODE.search, names)):
+        message = f"The columns of {request.name} are named like cells, as {names[0]} is."
+        request.options.doubt("orientation", f"{message} Pass --transpose to take them as the points.")
     return contents
+
+
+def metric_named_by(data: object, options: ReadOptions) -> str | None:
+    if (origin := origin_of(data)) is not None:
+        return origin.whole.metric
+    return stated_metric(absolute(data), options) if isinstance(data, str | os.PathLike) and os.fspath(data) else None
 
 
 def _new_options(request: Request, origin: Origin) -> dict[str, Any]:
     known = asdict(origin.options) | {"key": origin.whole.key}
-    return {name: value for name, value in asdict(request.options).items() if value not in (None, (), known[name])}
+    given = {name: value for name, value in asdict(request.options).items() if name not in SHARED}
+    return {name: value for name, value in given.items() if value not in (None, (), known[name])}
 
 
 def _asks_for_more(request: Request, origin: Origin) -> bool:

@@ -100,6 +100,20 @@ def unpacked(rows: Source | Iterator[Rows], name: str) -> Source | Iterator[Rows
     return _recoded(rows, _Bits(name))
 
 
+def as_floats(blocks: Iterator[Any], dtype: str, name: str) -> Iterator[Rows]:
+    """Whole numbers that hold the bytes of floats. Tables hand on bytes in a wider type."""
+    for block in blocks:
+        if block.dtype.kind == "f" or block.dtype.itemsize > (2 if "16" in dtype else 4):
+            if is_sparse(block) or not np.array_equal(block, block.astype(np.uint8)):
+                raise InputError(
+                    f"--dtype takes bytes or integers of the floats' size, and {name} holds {block.dtype}."
+                )
+            block = block.astype(np.uint8)
+        with decoding(f"{name}, read as {dtype},"):
+            floats = np.ascontiguousarray(block).view("<u2" if dtype == "bfloat16" else dtype)
+        yield (floats.astype(np.uint32) << 16).view(np.float32) if dtype == "bfloat16" else floats
+
+
 @dataclass(frozen=True)
 class _ScaledCode:
     name: str

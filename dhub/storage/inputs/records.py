@@ -48,6 +48,11 @@ def records(lines: Iterable[str], separator: str, name: str, quoted: bool = True
         ) from error
 
 
+def without_comments(rows: Iterable[TextRecord], width: int) -> Iterator[TextRecord]:
+    """A row of the table's width may be data, such as that of a hashtag."""
+    return (row for row in rows if len(row.cells) == width or not re.match(r"#+(\s|$)", row.cells[0]))
+
+
 def _has_bare_list(line: str) -> bool:
     return (
         (at := line.rfind("[")) >= 0

@@ -11,6 +11,11 @@ INDEX_NAME = re.compile(r"|#|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0")
 DOUBTFUL_NAME = re.compile(r"(.*[\W_])?(label|class|target|index|idx|cluster|group|fold|split)([\W_]\D*)?", re.I)
 
 
+def is_id_column(name: str) -> bool:
+    """Whether it gives the ids without being asked for."""
+    return name.lower() in ("id", "_id")
+
+
 def flag_value(name: str) -> str:
     """A column's name as it is typed after a flag. An unnamed column is the first."""
     return shlex.quote(name or "0")
@@ -19,4 +24,10 @@ def flag_value(name: str) -> str:
 def role_of(what: str) -> str:
     """Whether per-row values such as "query_labels" or "ids of a.csv" are ids, labels or something else."""
     name = what.partition(" ")[0]
-    return "ids" if name.endswith("ids") else "labels" if name.endswith(("labels", "groups")) else what
+    return (
+        "ids"
+        if name.endswith("ids") or what.startswith("@")
+        else "labels"
+        if name.endswith(("labels", "groups"))
+        else what
+    )

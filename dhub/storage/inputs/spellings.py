@@ -20,8 +20,14 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _ENOUGH = 1024
 
 
+def is_bits(cell: str) -> bool:
+    return len(cell) >= 8 and not cell.strip("01")
+
+
 def body_of(cell: str) -> str | None:
     """The numbers of a dense vector and what separates them; None if a bracket is not closed."""
+    if is_bits(cell):
+        return ",".join(cell)
     if "y" in cell or "p" in cell:  # a list of NumPy's scalars
         cell = _SCALAR.sub(r"\1", cell)
     if '"' in cell or "'" in cell:

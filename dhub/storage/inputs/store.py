@@ -155,11 +155,11 @@ class StoreSource(Source):
 
     def vectors(self) -> dict[str, np.ndarray]:
         found = {}
-        for what in ("labels", "ids"):
+        for what in ("labels", "ids", "features"):
             if what in self._arrays:
                 found[what] = self._read_array(what, 0, self.shape[0])
             elif f"{what}_utf8" in self._arrays:
-                offsets = self._read_array(f"{what}_offsets", 0, self.shape[0] + 1)
+                offsets = self._read_array(f"{what}_offsets", 0, self._arrays[f"{what}_offsets"].shape[0])
                 found[what] = held_if_small(Texts(offsets, partial(self._read_array, f"{what}_utf8")))
         return found
 
@@ -170,8 +170,10 @@ class StoreSource(Source):
 def read(request: Request) -> Contents:
     source = StoreSource(request.url, request.name)
     vectors = source.vectors()
+    features = vectors.pop("features", None)
     key = "X" if request.options.key == "X" else None
     contents = Contents("dhub store", source, key, vectors={what: [part] for what, part in vectors.items()})
     contents.settled, contents.warnings = source.settled, list(source.warnings)
+    contents.feature_names = None if features is None else list(features)
     contents.left_out, contents.metric = list(source.left_out), source.metric
     return contents.offer(request, list(vectors), vectors.__getitem__)

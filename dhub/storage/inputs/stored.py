@@ -85,12 +85,51 @@ def _folder_format(request: Request) -> str | None:
     return next((found for found in allowed if names and _FOLDERS[found](names)), None)
 
 
+def _refuse_part_of_table(request: Request) -> None:
+    """The folders of these tables keep deleted and replaced files, which only their logs tell from the live ones."""
+    folder = request.url.rstrip("/")
+    while files.locate(folder)[0].isdir(files.locate(folder)[1]):
+        names = files.entries(folder)
+        logs = files.entries(files.child(folder, "metadata")) if {"metadata", "data"} <= names else set()
+        if "_delta_log" in names and folder != request.url.rstrip("/"):
+            raise InputError(
+                f"{request.name} is part of a Delta table, and may hold deleted rows. Pass the table, {redact(folder)}."
+            )
+        if ".hoodie" in names or any(name.endswith(".metadata.json") for name in logs):
+            kind = "a Hudi" if ".hoodie" in names else "an Iceberg"
+            raise InputError(
+                f"{request.name} belongs to {kind} table, whose files include deleted rows. Export the table as "
+                "Parquet, or pass its scan to dhub in Python, as in table.scan().to_arrow_batch_reader()."
+            )
+        folder, _, name = folder.rpartition("/")
+        if "=" not in name and name != "data":
+            return
+
+
+def stated_metric(url: str, options: ReadOptions) -> str | None:
+    """The metric that a file says it is meant for. Only its header is read."""
+    fs, path = files.locate(url)
+    if files.is_zarr(url):
+        from dhub.storage.inputs.store import StoreSource, read_manifest
+
+        return StoreSource(url).metric if read_manifest(url) else None
+    found = fs.isfile(path) and (options.format or binary_format(url, redact(url), options))
+    request = Request(url, redact(url), options, 2**26)
+    if found == "hdf5" and (options.key or "train").strip("/") in ("train", "test"):
+        from dhub.storage.inputs.formats import groups, hdf5
+
+        with decoding(request.name, OSError):
+            return groups.metric_of(root) if "train" in (root := hdf5.open_file(request)) else None
+    return _read_as("faiss", request).metric if found == "faiss" else None
+
+
 def read_stored(request: Request) -> Contents:
     urls = files.expand(request.url)
     if urls == [request.url]:
         return read_file(request)
     if found := _folder_format(request):
         return _read_as(found, request)
+    _refuse_part_of_table(request)
     if not urls:
         if files.exists(request.url):
             raise InputError(f"{request.name} is a folder without data files.")

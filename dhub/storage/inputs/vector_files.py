@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -17,77 +18,101 @@ from dhub.storage.inputs import store, text
 from dhub.storage.inputs.cells import decimal_marks, is_missing, is_number, to_vector
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Request
-from dhub.storage.inputs.options import ReadOptions
+from dhub.storage.inputs.ids import keys_of
+from dhub.storage.inputs.joins import CARRIED
 from dhub.storage.inputs.records import records, unquoted
-from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, role_of
+from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, is_id_column
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.inputs.stored import read_file
 from dhub.storage.inputs.vectors import joined
 from dhub.storage.texts import TextSpool
 
-_MEMORY, _HEAD_LINES = 2**26, 1000
+_HEAD_LINES = 1000
 _TABLES = ("parquet", "arrow", "jsonl", "arff")
 _ID_NAME = re.compile(f"{ID_NAME.pattern}|(?i:names?|words?|tokens?)")
+_LABEL_NAME = re.compile(f"{LABEL_NAME.pattern}|groups?", re.IGNORECASE)
 _WEIGHT_NAME = re.compile(r"weights?|w", re.IGNORECASE)
 
 
-def read_column(
-    url: str, name: str, found: str | None, what: str, rows: int | None, options: ReadOptions
-) -> np.ndarray:
-    request = Request(url, name, ReadOptions(encoding=options.encoding), _MEMORY)
-    role = role_of(what)
+def read_column(request: Request, found: str | None, role: str, rows: int | None) -> dict[str, Any]:
+    """The values by their role, and what the file carries to name their rows."""
+    url, name = request.url, request.name
+    if found is None and name.lower().endswith(".json") and (listing := _json_values(request, role)):
+        return listing
     if found in (None, "csv"):
         return _read_text(request, found == "csv", role, rows)
     if found in _TABLES:
-        return _read_table(request, found, role)
+        return _read_table(
+            importlib.import_module(f"dhub.storage.inputs.formats.{found}").open_table(request), request, role
+        )
     if found == "zarr" and store.read_manifest(url) is None:
         from dhub.storage.inputs.formats import zarr
 
         if hasattr(node := zarr.open_node(url, name), "shape"):
-            return zarr.read_values(node, name, slice(None))
+            return {role: zarr.read_values(node, name, slice(None))}
     contents = read_file(request)
     named = [column for column in contents.columns if _pattern(role).fullmatch(column)]
     if len(named) == 1:
         contents = read_file(replace(request, wanted={role: named[0]}))
-    if contents.vectors.get(role):
-        return joined(contents.vectors[role])
     blocks = []
-    for block in blocks_of(contents.rows, request.block_bytes):
+    for block in blocks_of(contents.rows, request.block_bytes) if not contents.vectors.get(role) else ():
         if role not in contents.vectors:
             if block.shape[1:] not in ((), (1,)):
-                raise InputError(f"{name} holds rows of {block.shape[1]:,} values, not one column of {what}.")
+                raise InputError(f"{name} holds rows of {block.shape[1]:,} values, not one column of {role}.")
             blocks.append(block)
-    return joined(contents.vectors.get(role) or blocks)
+    carried = {
+        CARRIED + "id" if what == "ids" else what: parts for what, parts in contents.vectors.items() if what != role
+    }
+    return {what: joined(parts) for what, parts in carried.items() if parts} | {
+        role: joined(contents.vectors.get(role) or blocks)
+    }
+
+
+def read_frame_column(frame: Any, request: Request, role: str) -> dict[str, Any]:
+    from dhub.storage.inputs.formats.frame import open_frame
+
+    table, indexes = open_frame(frame, request)
+    return _read_table(table, request, role) | ({CARRIED: joined(indexes)} if indexes else {})
+
+
+def _json_values(request: Request, role: str) -> dict[str, Any] | None:
+    """A list of values, or an object that gives one for each id."""
+    try:
+        found = json.loads("".join(text.lines(request)))
+    except ValueError:
+        return None
+    if isinstance(found, dict):
+        return {role: list(found.values()), CARRIED: np.array(list(found), object)}
+    return {role: found}
 
 
 def _pattern(role: str) -> re.Pattern[str]:
-    return {"labels": LABEL_NAME, "ids": _ID_NAME}.get(role, _WEIGHT_NAME)
+    return {"labels": _LABEL_NAME, "ids": _ID_NAME}.get(role, _WEIGHT_NAME)
 
 
-def _choose(name: str, names: list[str], role: str) -> int:
-    """The only column beside an index, or the only one named for its role."""
-    others = [at for at, column in enumerate(names) if not INDEX_NAME.fullmatch(column)]
-    named = others if len(others) == 1 else [at for at in others if _pattern(role).fullmatch(names[at])]
+def _read_table(opened: Any, request: Request, role: str) -> dict[str, Any]:
+    """The only column beside those that name the rows, or the only one named for its role."""
+    from dhub.storage.inputs.tabular import columns, table
+
+    found = table.columns_of(opened, request)
+    naming = columns.naming_columns(request, found) if len(found) > 1 else {}
+    used = {id(column) for what, column in naming.items() if role != "ids" or what == CARRIED}
+    others = [column for column in found if id(column) not in used and not INDEX_NAME.fullmatch(column.name)]
+    named = others if len(others) == 1 else [column for column in others if _pattern(role).fullmatch(column.name)]
+    if role == "ids" and len(named) > 1:
+        named = [column for column in named if is_id_column(column.name)]
     if len(named) != 1:
         raise InputError(
-            f"{name} has {len(names):,} columns ({listed(names)}). For {role} it must have one, "
-            f"or a header that names one {role.removesuffix('s')!r}."
+            f"{request.name} has {len(found):,} columns ({listed([column.name for column in found])}). For {role} it "
+            f"must have one beside its ids, or a header that names one {role.removesuffix('s')!r}."
         )
-    return named[0]
-
-
-def _read_table(request: Request, found: str, role: str) -> Any:
-    from dhub.storage.inputs.tabular import table
-
-    opened = importlib.import_module(f"dhub.storage.inputs.formats.{found}").open_table(request)
-    columns = table.columns_of(opened, request)
-    column = columns[_choose(request.name, [column.name for column in columns], role)]
     if opened.find_decimal and role not in ("labels", "ids"):
-        opened.decimal = opened.find_decimal([column.source])
-    return table.read_column(opened, request, column, role)
+        opened.decimal = opened.find_decimal([named[0].source])
+    naming = {what: column for what, column in naming.items() if column is not named[0]}
+    return table.read_columns(opened, request, {role: named[0]} | naming)
 
 
-def _read_text(request: Request, is_table: bool, role: str, rows: int | None) -> Any:
+def _read_text(request: Request, is_table: bool, role: str, rows: int | None) -> dict[str, Any]:
     head = list(islice(text.lines(request), _HEAD_LINES))
     title = _title_lines(head, role) if is_table else 0
     filled = [line for line in head[title:] if line.strip(" \t\n;,") or (line.strip() and not is_table)]
@@ -97,12 +122,19 @@ def _read_text(request: Request, is_table: bool, role: str, rows: int | None) ->
     if len(filled) == 1 and rows != 1 and len(head) < _HEAD_LINES:
         cells = np.array([cell.strip() for cell in filled[0].split(separator)], object)
     elif separator:
-        options = replace(request.options, separator=separator, header=head.index(filled[0]) + 1)
-        return _read_table(replace(request, options=options), "csv", role)
+        from dhub.storage.inputs.formats.csv import open_table
+
+        # A first line that starts with one of the partner's ids is no header.
+        first, *rest = (unquoted(cell.strip()) for cell in filled[0].split(separator))
+        titled = not first or is_id_column(first) or any(map(_pattern(role).fullmatch, rest))
+        key = keys_of(np.array([first], object))[0]
+        is_data = not titled and any(key in keys_of(names.values) for names in request.partner)
+        options = replace(request.options, separator=separator, header=0 if is_data else head.index(filled[0]) + 1)
+        return _read_table(open_table(replace(request, options=options)), request, role)
     else:
         lines = enumerate(chain.from_iterable(io.StringIO(block) for _, block in text.blocks(request, 2**18)))
         cells = TextSpool("" if at < title else _cell(line, role, is_table) for at, line in lines).finish()
-    return _typed(_values(cells, request.name, role, rows, is_table), role, request.name)
+    return {role: _typed(_values(cells, request.name, role, rows, is_table), role, request.name)}
 
 
 def _splits(lines: list[str], mark: str) -> bool:

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import os
-from itertools import chain
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dhub.errors import InputError, NotFoundError
 from dhub.storage import files
+from dhub.storage.inputs.contents import Request
+from dhub.storage.inputs.joins import CARRIED, RowNames, carried_names, join_rows
+from dhub.storage.inputs.memory import index_of, is_table
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.roles import role_of
-from dhub.storage.inputs.stored import binary_format
+from dhub.storage.inputs.stored import binary_format, format_by_name
 from dhub.storage.locations import absolute, redact
 from dhub.storage.texts import Texts, TextSpool, shared
+
+_MEMORY = 2**26
+_SPELLED_GAPS = {"n/a", "<na>", "nan", "null", "?"}
 
 
 def read_vector(value: object, what: str, *, rows: int | None = None, options: ReadOptions | None = None) -> np.ndarray:
@@ -23,38 +31,117 @@ def read_vector(value: object, what: str, *, rows: int | None = None, options: R
     `rows` is the length it must have, which also settles whether a text file starts with a header.
     Only labels may have `gaps`.
     """
-    place = what
-    if isinstance(value, str | os.PathLike):
-        place = f"{what} in {redact(value)}"
-        value = _read_file(absolute(value), redact(value), what, rows, options or ReadOptions())
-    values = _clean(value, place, role_of(what) == "labels")
+    return read_joined(value, what, rows, options or ReadOptions(), (), "")[0]
+
+
+def read_joined(
+    value: object, what: str, rows: int | None, options: ReadOptions, partner: Sequence[RowNames], partner_name: str
+) -> tuple[np.ndarray, str]:
+    """A value for each row of the partner, and a sentence on how they were matched."""
+    values, names = read_named(value, what, rows, options, partner)
+    place = _place(value, what)
+    join = join_rows(partner, names, (partner_name, f"the {place}"), options.join)
+    if join.order is not None:
+        values = values[join.order]
     if rows is not None and len(values) != rows:
         raise InputError(f"There are {len(values):,} {place} for {rows:,} rows.")
-    return values
+    return values, f"the {place} to {partner_name} {join.how}"
 
 
-def _read_file(url: str, name: str, what: str, rows: int | None, options: ReadOptions) -> Any:
-    if not files.exists(url):
-        raise NotFoundError(f"{name} does not exist (given as {what}).")
-    found = binary_format(url, name, options)
+def read_named(
+    value: object,
+    what: str,
+    rows: int | None = None,
+    options: ReadOptions | None = None,
+    partner: Sequence[RowNames] = (),
+) -> tuple[np.ndarray, list[RowNames]]:
+    """The values, and how they name the rows that they are for."""
+    place, role = _place(value, what), role_of(what)
+    if isinstance(value, str | os.PathLike):
+        options = options or ReadOptions()
+        request = Request(
+            absolute(value), redact(value), ReadOptions(encoding=options.encoding), _MEMORY, partner=partner
+        )
+        found = _read_files(request, what, rows)
+    elif is_table(value) and len(getattr(value, "shape", ())) == 2 and value.shape[1] > 1 < value.shape[0]:  # type: ignore[attr-defined]
+        from dhub.storage.inputs.vector_files import read_frame_column
+
+        found = read_frame_column(value, Request("", f"the {what}", ReadOptions(), _MEMORY, partner=partner), role)
+    else:
+        found = {role: value} | dict(zip([CARRIED], index_of(value), strict=False))
+    values = _clean(found.pop(role), place, role == "labels")
+    return values, carried_names(clean_carried(found, len(values)))
+
+
+def clean_carried(vectors: Mapping[str, Any], rows: int) -> dict[str, Any]:
+    """Those of the carried names that stand for all rows. They were not asked for, so nothing in them is an error."""
+    return {
+        what: values if isinstance(values, Texts) else _clean(values, what, True)
+        for what, values in vectors.items()
+        if what.startswith(CARRIED) and len(values) == rows
+    }
+
+
+def _place(value: object, what: str) -> str:
+    return f"{what} in {redact(value)}" if isinstance(value, str | os.PathLike) else what
+
+
+def _read_files(request: Request, what: str, rows: int | None) -> dict[str, Any]:
+    if not (urls := files.expand(request.url)):
+        raise NotFoundError(f"{request.name} does not exist (given as {what}).")
+    if urls == [request.url]:
+        return _read_file(request, what, rows)
+    from dhub.storage.inputs.shards import data_files
+
+    shards = (replace(request, url=url, name=redact(url)) for url in data_files(request, urls, format_by_name))
+    parts = [_read_file(shard, what, None) for shard in shards]
+    return {name: joined([part[name] for part in parts if name in part]) for name in parts[0]}
+
+
+def _read_file(request: Request, what: str, rows: int | None) -> dict[str, Any]:
+    found = binary_format(request.url, request.name, request.options)
     if found == "npy":
         from dhub.storage.inputs.formats.npy import read_whole
 
-        with files.open_binary(url) as file:
-            return read_whole(file, name)
+        with files.open_binary(request.url) as file:
+            return {role_of(what): read_whole(file, request.name)}
     from dhub.storage.inputs.vector_files import read_column
 
-    return read_column(url, name, found, what, rows, options)
+    return read_column(request, found, role_of(what), rows)
 
 
 def joined(parts: list[Any]) -> Any:
     """The values of several shards or batches as one vector."""
     if len(parts) == 1:
         return parts[0]
-    if all(part.dtype == object for part in parts) and all(isinstance(item, str) for item in chain(*parts)):
-        return TextSpool(chain(*parts)).finish()
+    if all(isinstance(p, Texts) or (p.dtype == object and all(isinstance(item, str) for item in p)) for p in parts):
+        spool = TextSpool()
+        for part in parts:
+            spool.extend(part)
+        return spool.finish()
     alike = len({part.dtype for part in parts}) == 1
     return np.concatenate(parts if alike else [np.asarray(part, object) for part in parts])
+
+
+def check_spelling(labels: Sequence[np.ndarray | None], options: ReadOptions) -> None:
+    """Stop at labels that may be one class or two, or none."""
+    parts = [each for each in labels if isinstance(each, np.ndarray) and each.dtype == object]
+    classes = sorted(set().union(*parts))
+    if 2 * len(classes) > max(sum(map(len, parts)), 40):  # ids, which go unused
+        return
+    first: dict[str, str] = {}
+    for name in classes:
+        other = first.setdefault(" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".,;"), name)
+        if other != name and other:
+            # Two forms of one letter look the same unless they are escaped.
+            show = ascii if unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", other) else repr
+            options.doubt(
+                "labels",
+                f"The labels {show(other)} and {show(name)} differ only in case, Unicode form, spaces or a final stop. "
+                "If they are one class, spell it in one way.",
+            )
+        if name == "NA" or name.lower() in _SPELLED_GAPS:
+            options.doubt("labels", f"If the label {name!r} marks rows without a label, leave those cells empty.")
 
 
 def gaps(values: np.ndarray | Texts) -> np.ndarray:

@@ -39,6 +39,8 @@ def read_anndata(data: Any, request: Request, read_object: Callable[[Any, Reques
     contents.left_out += other_arrays(request, shapes, key)
     table = data.var if part.startswith("var") else data.obs
     contents.vectors["ids"] = [np.asarray(table.index, object)]
+    if part in ("X", "layers", "raw"):
+        contents.feature_names = list(map(str, (data.raw if part == "raw" else data).var_names))
     columns = {str(name): name for name in table.columns}
     columns |= {f"obs/{name}": columns[name] for name in columns if f"obs/{name}" in request.wanted.values()}
     return contents.offer(request, list(columns), lambda name: _values(table[columns[name]]))

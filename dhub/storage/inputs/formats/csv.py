@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -20,7 +21,7 @@ from dhub.errors import InputError
 from dhub.storage.inputs import text
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.layout import TextLayout, find_decimal, find_layout
-from dhub.storage.inputs.records import TextRecord, records, swallows_rows, unquoted
+from dhub.storage.inputs.records import TextRecord, records, swallows_rows, unquoted, without_comments
 from dhub.storage.inputs.tabular.table import InputTable, read_table
 from dhub.storage.source import Source
 
@@ -58,7 +59,8 @@ class _CsvReader:
     def records(self, first_row: int) -> Iterator[TextRecord]:
         layout, request = self._layout, self._request
         found = records(text.lines(request), layout.separator, request.name, layout.quoted)
-        return islice((record for record in found if record.line >= layout.sample[0].line), first_row, None)
+        rows = (record for record in found if record.line >= layout.sample[0].line)
+        return islice(without_comments(rows, len(layout.names)), first_row, None)
 
     def batches(self, positions: list[int], _: int) -> Iterator[list[pa.Array]]:
         done = 0
@@ -148,6 +150,7 @@ class _CsvReader:
 
 def _open(request: Request) -> tuple[InputTable, _CsvReader]:
     layout = find_layout(request)
+    layout = replace(layout, sample=list(without_comments(layout.sample, len(layout.names))) or layout.sample)
     reader, first = _CsvReader(request, layout), "".join(layout.sample[0].cells)
     head = reader.arrays(layout.sample, list(range(len(layout.names))))
     decimal = request.options.decimal or ("," if layout.separator != "," and "." not in first else None)

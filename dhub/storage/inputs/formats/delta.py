@@ -25,6 +25,7 @@ deltalake = require("deltalake", "delta", "A Delta table")
 
 
 def open_table(request: Request) -> InputTable:
+    _refuse_spark_types(request)
     try:
         table = deltalake.DeltaTable(redact(request.url))  # it takes credentials from the environment
         schema, added = pa.schema(table.schema().to_arrow()), pa.table(table.get_add_actions(flatten=True))
@@ -35,7 +36,16 @@ def open_table(request: Request) -> InputTable:
         raise EmptyError(f"{request.name} is empty: it has 0 rows.")
     partitions = [name for name in added.schema.names if name.startswith("partition.")]
     alive = added.sort_by([("modification_time", "ascending"), ("path", "ascending")]).select(["path", *partitions])
-    kept = {_file_name(url): mask.values for url, mask in zip(masks[0].to_pylist(), masks[1], strict=True)}
+    # Files of different partitions may share a name, so a mask is known by its whole path.
+    kept = {url: mask.values for url, mask in zip(masks[0].to_pylist(), masks[1], strict=True) if mask.is_valid}
+    by_name: dict[str, list[str]] = {}
+    for url in kept:
+        by_name.setdefault(_file_name(url), []).append(url)
+    root = _unquoted(table.table_uri).removeprefix("file://").rstrip("/")
+
+    def mask_of(path: str) -> Any:
+        whole = _unquoted(path if "://" in path else f"{root}/{path}").removeprefix("file://")
+        return next((kept[url] for url in by_name.get(_file_name(path), ()) if _unquoted(url).endswith(whole)), None)
 
     def opened(entry: dict[str, Any]) -> ParquetFile:
         url = entry["path"] if "://" in entry["path"] else files.child(request.url, unquote(entry["path"]))
@@ -44,7 +54,7 @@ def open_table(request: Request) -> InputTable:
     def batches(positions: list[int], rows: int) -> Iterator[list[pa.Array]]:
         fields = [schema.field(at) for at in positions]
         for entry in alive.to_pylist():
-            file, mask, done = opened(entry), kept.get(_file_name(entry["path"])), 0
+            file, mask, done = opened(entry), mask_of(entry["path"]), 0
             present = set(file.schema.names)
             for batch in file.batches([name for name in map(_stored_name, fields) if name in present], rows):
                 columns = [_column(field, batch, entry) for field in fields]
@@ -60,7 +70,24 @@ def open_table(request: Request) -> InputTable:
 
 
 def _file_name(url: str) -> str:
-    return unquote(url).rpartition("/")[2]
+    return _unquoted(url).rpartition("/")[2]
+
+
+def _unquoted(url: str) -> str:
+    """A partition's value is quoted in its folder's name, and that again in a URL."""
+    return unquote(unquote(url))
+
+
+def _refuse_spark_types(request: Request) -> None:
+    """deltalake panics on the types that Spark's users define, of which its vectors are one."""
+    log = files.child(request.url, "_delta_log")
+    for name in sorted(name for name in files.entries(log) if name.endswith(".json"))[:1]:
+        with files.open_binary(files.child(log, name)) as file:
+            if any(rb"\"type\":\"udt\"" in line.replace(b" ", b"") for line in file):
+                raise InputError(
+                    f"{request.name} has a column of Spark's own vectors, which Delta's reader cannot open. In Spark, "
+                    "save the table as Parquet, or make arrays of them with pyspark.ml.functions.vector_to_array."
+                )
 
 
 def _stored_name(field: pa.Field) -> str:

@@ -14,7 +14,8 @@ from dhub.errors import InputError
 from dhub.storage.inputs.checks import EmptyError, listed, matrix_shape, number_type
 from dhub.storage.inputs.computing import compute
 from dhub.storage.inputs.contents import Contents, Request
-from dhub.storage.inputs.memory import is_a
+from dhub.storage.inputs.joins import CARRIED
+from dhub.storage.inputs.memory import index_of, is_a
 from dhub.storage.inputs.sources import ArraySource
 from dhub.storage.inputs.tabular.kinds import SAMPLE_ROWS
 from dhub.storage.inputs.tabular.table import InputTable, read_table, sliced
@@ -35,16 +36,30 @@ class ColumnsSource(Source):
 
 
 def read_frame(data: Any, request: Request) -> Contents:
+    table, indexes = open_frame(data, request)
+    contents = read_table(table, request)
+    contents.vectors |= {CARRIED: indexes} if indexes else {}
+    return contents
+
+
+def open_frame(data: Any, request: Request) -> tuple[InputTable, list[np.ndarray]]:
+    """The table, and pandas' index of each part that has been read."""
     if is_a(data, "datasets", "DatasetDict") or is_a(data, "datasets", "IterableDatasetDict"):
         raise InputError(f"This data set has splits. Pass one of them, as in data['train']: {listed(list(data))}.")
     if hasattr(data, "to_frame"):  # a Series
         data = data.to_frame()
+    indexes: list[np.ndarray] = []
+
+    def noted(frame: Any) -> Iterator[Any]:
+        indexes.extend(index_of(frame))
+        yield frame
+
     if is_a(data, "pandas", "DataFrame"):
         matrix_shape(request.name, data.shape, sparse=True)
-        table = _of_pandas(iter([data]), request)
+        table = _of_pandas(noted(data), request)
         table.in_place = lambda positions: _in_place(data, positions, request.name)
     elif is_a(data, "dask.dataframe", "DataFrame"):
-        table = _of_pandas((compute(part) for part in data.partitions), request)
+        table = _of_pandas((frame for part in data.partitions for frame in noted(compute(part))), request)
     elif is_a(data, "polars", "LazyFrame"):
         table = _of_arrow(lambda rows: (part.to_arrow() for part in data.collect_batches(chunk_size=rows)), request)
     elif is_a(data, "polars", "DataFrame"):
@@ -57,7 +72,7 @@ def read_frame(data: Any, request: Request) -> Contents:
         )
     else:
         table = _of_arrow(lambda _: pa.RecordBatchReader.from_stream(data), request)
-    return read_table(table, request)
+    return table, indexes
 
 
 def _started(parts: Any, request: Request) -> tuple[Any, Iterator[Any]]:

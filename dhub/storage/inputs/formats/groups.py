@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed, matrix_shape
 from dhub.storage.inputs.contents import Contents, Request, choose_key, other_arrays
+from dhub.storage.inputs.joins import CARRIED
 from dhub.storage.texts import spooled
 
 _SPARSE_LAYOUTS = {"csr_matrix": "csr", "csc_matrix": "csc", "csr": "csr", "csc": "csc"}
@@ -19,6 +21,7 @@ _SPARSE_PARTS = ("indptr", "indices", "data")
 #: ann-benchmarks' names for its metrics.
 _METRICS = {"angular": "cosine", "cosine": "cosine", "normalized": "cosine", "dot": "dot", "ip": "dot"}
 _METRICS |= {name: name for name in ("euclidean", "hamming", "jaccard")}
+_NO_COORDINATE = "not a netCDF variable"
 _ALL = slice(None)
 _MAX_DEPTH = 16  # HDF5 links can form a loop
 
@@ -40,8 +43,8 @@ class Tree:
 def read(request: Request, tree: Tree) -> Contents:
     root = tree.root
     annotated = root.attrs.get("encoding-type") == "anndata" or ("obs" in root and "var" in root)
-    if root.attrs.get("type") == "sparse" and "size_train" in root:
-        raise InputError(f"{request.name} holds ann-benchmarks sets, not vectors.")
+    if root.attrs.get("type") == "sparse" and "size_train" in root and not request.lists:
+        return _sets(request, tree)
     nodes = dict(_arrays(tree, root, "", ("obs", "var", "uns") if annotated else ()))
     unread = {key: why for key, node in nodes.items() if (why := _why_unread(node))}
     shapes = {key: _shape(node) for key, node in nodes.items() if key not in unread}
@@ -59,18 +62,68 @@ def read(request: Request, tree: Tree) -> Contents:
     contents.format, contents.key = "anndata" if annotated else "loom" if loom else tree.format, key
     contents.left_out += other_arrays(request, [name for name in numeric if len(shapes[name]) > 1] + [*unread], key)
     if key in ("train", "test"):
-        contents.metric = _METRICS.get(_text(root.attrs.get("distance")).lower())
+        contents.metric = metric_of(root)
 
     if annotated and "obs" in root and not hasattr(root["obs"], "shape") and "var" not in key.split("/")[0]:
         columns = {name: node for name, node in tree.children(root["obs"]) if name != "__categories"}
         index = columns.get(root["obs"].attrs.get("_index", "_index"))
         if index is not None and not key.startswith("raw/var"):
             contents.vectors["ids"] = [_vector(tree.values, index, request.name)]
+        genes = root.get("raw/var" if key == "raw/X" else "var")
+        if key.split("/")[0] in ("X", "layers", "raw") and genes is not None and "_index" in genes.attrs:
+            contents.feature_names = list(map(str, _vector(tree.values, genes[genes.attrs["_index"]], request.name)))
         columns |= {f"obs/{name}": node for name, node in columns.items() if f"obs/{name}" in request.wanted.values()}
     else:
         vectors = [name for name, shape in shapes.items() if len(shape) == 1 or shape[1:] == (1,)]
         columns = {name.removeprefix("col_attrs/") if loom else name: nodes[name] for name in vectors}
-    return contents.offer(request, list(columns), lambda name: _vector(tree.values, columns[name], request.name))
+        # xarray names an array's dimensions, each of which may have a coordinate. loom has its own names for them.
+        across = ["CellID", "row_attrs/Gene"] if loom else _dimensions(nodes[key])
+        for name in (name for name in across[:1] if name in columns and name != key):
+            contents.vectors[CARRIED] = [_vector(tree.values, columns[name], request.name)]
+        for name in (name for name in across[1:2] if name in columns):
+            contents.feature_names = list(map(str, _vector(tree.values, columns[name], request.name)))
+
+    def column(name: str) -> np.ndarray:
+        values = _vector(tree.values, columns[name], request.name)
+        # Before AnnData 0.8, a categorical column was its codes, and the names stood apart.
+        if annotated and (path := f"obs/__categories/{name.removeprefix('obs/')}") in root:
+            names = np.append(np.asarray(_vector(tree.values, root[path], request.name), object), np.array(None))
+            return names[values]
+        return values
+
+    return contents.offer(request, list(columns), column)
+
+
+def _dimensions(node: Any) -> list[str]:
+    if hasattr(node, "dims"):  # netCDF writes a coordinate even where there is none, and says so
+        scales = [dimension[0] if len(dimension) else node for dimension in node.dims]
+        return ["" if _NO_COORDINATE in _text(each.attrs.get("NAME")) else each.name.lstrip("/") for each in scales]
+    names = getattr(getattr(node, "metadata", None), "dimension_names", None)
+    return list(names or node.attrs.get("_ARRAY_DIMENSIONS", ()))
+
+
+def _sets(request: Request, tree: Tree) -> Contents:
+    """ann-benchmarks' sets: the members of one row after another, and how many each row has."""
+    from dhub.storage.inputs.sparse import compressed_blocks
+
+    root = tree.root
+    sizes = {key: tree.values(root[f"size_{key}"], request.name, _ALL) for key in ("train", "test") if key in root}
+
+    def members(key: str, start: int, stop: int) -> np.ndarray:
+        return tree.values(root[key], request.name, slice(start, stop))
+
+    parts = (members(key, start, start + 2**20) for key in sizes for start in range(0, len(root[key]), 2**20))
+    width = max([int(root.attrs.get("dimension", 1)), *(int(part.max()) + 1 for part in parts)])
+    key = choose_key(request, {key: (len(each), width) for key, each in sizes.items()}, "train")
+    shape, indptr = matrix_shape(request.name, (len(sizes[key]), width), sparse=True), np.r_[0, np.cumsum(sizes[key])]
+    rows = compressed_blocks(
+        request, "csr", shape, indptr, partial(members, key), lambda start, stop: np.ones(stop - start, np.float32)
+    )
+    return Contents(tree.format, rows, key, metric=metric_of(root))
+
+
+def metric_of(root: Any) -> str | None:
+    return _METRICS.get(_text(root.attrs.get("distance")).lower())
 
 
 def _text(value: object) -> str:
@@ -167,8 +220,7 @@ def stacked(
         for start in range(0, rows, step):
             yield np.column_stack([values(title, slice(start, start + step)).astype(float) for title in features])
 
-    warnings = [f"{request.name} has columns that hold no plain numbers and are left out: {listed(others)}."]
-    return Contents("anndata", blocks(), left_out=others, warnings=warnings if others else [])
+    return Contents("anndata", blocks(), left_out=others, feature_names=features)
 
 
 def sparse_rows(request: Request, values: Values, node: Any, name: str, transposed: bool = False) -> Iterator[Rows]:
@@ -197,7 +249,8 @@ def _tenx(request: Request, tree: Tree, node: Any, key: str) -> Contents:
     inner = replace(request, options=replace(request.options, key=None)) if by_group else request
     rows, (features, cells) = sparse_rows(request, tree.values, node, request.name, True), _shape(node)
     kinds = np.asarray(texts("features/feature_type")) if "features/feature_type" in node else None
-    contents = tenx.cells(inner, rows, (cells, features), texts("barcodes"), kinds)
+    names = texts("features/name") if "features/name" in node else texts("gene_names")
+    contents = tenx.cells(inner, rows, (cells, features), texts("barcodes"), kinds, names)
     contents.key = key if by_group else contents.key
     return contents
 
@@ -215,9 +268,7 @@ def _column(values: Values, node: Any, name: str, rows: slice = _ALL) -> np.ndar
     if isinstance(node, str):
         raise InputError(f"{name} has a column that cannot be read: {node}.")
     if hasattr(node, "shape"):
-        found = values(node, name, rows)
-        # Before AnnData 0.8, a categorical column was its codes, with -1 for none.
-        return np.where(found < 0, np.array(None), found) if "categories" in node.attrs else found
+        return values(node, name, rows)
     if "codes" in node:
         categories = np.append(_column(values, node["categories"], name).astype(object), np.array(None))
         return categories[_column(values, node["codes"], name, rows)]

@@ -56,7 +56,7 @@ def read_dataset(request: Request, dataset: Any, name: str, transposed: bool = F
     else:
         missing = int(not dataset.id.get_storage_size() and not (dataset.is_virtual or dataset.external))
     if missing > 0:
-        contents.warnings.append(lacks_chunks(name, missing))
+        request.options.doubt("missing-chunks", lacks_chunks(name, missing))
     return contents
 
 

@@ -71,10 +71,12 @@ def _choose(request: Request, variables: Mapping[str, Variable]) -> Contents:
     chosen = rows(key) if len(shapes[key]) == 2 else iter([vector(key)])
     contents = Contents("matlab", chosen, key, other_arrays(request, [*shapes, *unread], key))
     lengths = {sized[name][0]: name for name in columns}
-    if len(shapes[key]) == 2 and shapes[key][0] not in lengths and shapes[key][1] in lengths:
-        contents.warnings.append(
+    by_column = len(shapes[key]) == 2 and shapes[key][0] not in lengths and shapes[key][1] in lengths
+    if by_column and not request.options.transpose:
+        request.options.doubt(
+            "orientation",
             f"{request.name}: {lengths[shapes[key][1]]} has a value for each column of {key}, not for each row. "
-            f"dhub takes rows as points; if the columns are the points, save the transpose of {key}."
+            "Pass --transpose if the columns are the points.",
         )
     return contents.offer(request, columns, vector)
 

@@ -20,7 +20,7 @@ from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.formats import tenx
 from dhub.storage.inputs.sparse import Triplets, sorted_blocks
 from dhub.storage.inputs.stored import format_by_name
-from dhub.storage.locations import redact
+from dhub.storage.locations import is_local, redact
 
 _BANNER = re.compile(
     r"%%?matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|unsigned-integer|pattern)"
@@ -49,7 +49,7 @@ def read(request: Request) -> Contents:
         others = [other for other in urls if other not in used]
         request = replace(request, url=url, name=redact(url))
     header = _read_header(request)
-    barcodes, kinds = tenx.read_companions(request)
+    barcodes, kinds, names = tenx.read_companions(request)
     cells_are_columns = header.from_cell_ranger or barcodes is not None
     if barcodes is not None and len(barcodes) != header.shape[1]:
         if len(barcodes) != header.shape[0]:
@@ -58,13 +58,30 @@ def read(request: Request) -> Contents:
                 f"and the barcodes beside it name {len(barcodes):,} cells."
             )
         cells_are_columns = False
+    if not (cells_are_columns or barcodes is not None or request.options.transpose):
+        _check_orientation(request, header.shape)
     shape = matrix_shape(request.name, header.shape[:: -1 if cells_are_columns else 1], sparse=not header.dense)
     blocks = _blocks(request, header, shape, cells_are_columns)
     contents = Contents("matrix market", blocks)
     if cells_are_columns or barcodes is not None:
-        contents = tenx.cells(request, blocks, shape, barcodes, kinds)
+        contents = tenx.cells(request, blocks, shape, barcodes, kinds, names)
     contents.left_out += [f"file {redact(url).rpartition('/')[2]}" for url in others]
     return contents
+
+
+def _check_orientation(request: Request, shape: tuple[int, int]) -> None:
+    """Lists of cells or genes beside the matrix tell which way round it is."""
+    folder = request.url.rpartition("/")[0]
+    for name in sorted(files.entries(folder)) if shape[0] != shape[1] and is_local(folder) else ():
+        if found := re.search(r"(?:(cell|barcode)|gene|feature).*\.(tsv|txt|csv)(\.gz)?$", name, re.IGNORECASE):
+            count = sum(1 for _ in text.lines(replace(request, url=files.child(folder, name), name=name)))
+            if count - shape[1 if found[1] else 0] in (0, 1):  # it may have a header
+                what = "column" if found[1] else "row"
+                request.options.doubt(
+                    "orientation",
+                    f"{name} has a line for each {what} of {request.name}, so the cells seem to be its columns. "
+                    "Pass --transpose to take them as the points.",
+                )
 
 
 def _read_header(request: Request) -> _Header:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tokenize
 from typing import IO
 
@@ -12,9 +13,12 @@ from dhub.storage import files
 from dhub.storage.inputs.checks import decoding
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.raw import ColumnMajorSource, RawSource
-from dhub.storage.inputs.sources import blocks_of
+from dhub.storage.inputs.sources import StackedSource, blocks_of
 from dhub.storage.locations import is_local
+from dhub.storage.source import Source
 from dhub.storage.texts import spooled
+
+_MAGIC = b"\x93NUMPY"
 
 
 def read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -45,12 +49,37 @@ def read_whole(file: IO[bytes], name: str) -> np.ndarray:
 
 
 def read(request: Request) -> Contents:
+    """Calling `numpy.save` again on an open file appends a further array."""
+    parts: list[Source] = []
     with files.open_binary(request.url) as file:
-        shape, fortran, dtype = read_header(file, request.name)
-        offset = file.tell()
+        while not parts or file.read(len(_MAGIC)) == _MAGIC:
+            file.seek(file.tell() - len(_MAGIC) if parts else 0)
+            shape, fortran, dtype = _header_of_matrix(file, request)
+            kind = ColumnMajorSource if fortran else RawSource
+            parts.append(kind(request, shape, dtype, file.tell()))
+            file.seek(file.tell() + math.prod(shape) * dtype.itemsize)
+            if fortran:
+                parts[-1].read_overhead = 2**23
+    if len(parts) > 1 and (len({part.shape[1] for part in parts}) > 1 or len(shape) == 1):
+        raise InputError(
+            f"{request.name} holds {len(parts):,} arrays one after another, which do not make one matrix. "
+            "Save the vectors alone, as one 2-D array."
+        )
+    source = parts[0] if len(parts) == 1 else StackedSource(parts, request.name)
+    return Contents(
+        "npy", blocks_of(source, 8 * request.block_bytes) if fortran and not is_local(request.url) else source
+    )
+
+
+def _header_of_matrix(file: IO[bytes], request: Request) -> tuple[tuple[int, ...], bool, np.dtype]:
+    start = file.tell()
+    if not _MAGIC.startswith(file.read(len(_MAGIC))):
+        raise InputError(
+            f"{request.name} lacks the header of a .npy file, so it is damaged, or numpy.memmap or tofile wrote it. "
+            f'Those keep no type or shape, so give them: numpy.save("x.npy", numpy.fromfile({request.name!r}, '
+            '"float32").reshape(-1, FEATURES))'
+        )
+    file.seek(start)
+    shape, fortran, dtype = read_header(file, request.name)
     refuse_pickles(request.name, dtype)
-    if not fortran:
-        return Contents("npy", RawSource(request, shape, dtype, offset))
-    source = ColumnMajorSource(request, shape, dtype, offset)
-    source.read_overhead = 2**23
-    return Contents("npy", source if is_local(request.url) else blocks_of(source, 8 * request.block_bytes))
+    return shape, fortran, np.dtype("u2") if dtype.str == "|V2" and request.options.dtype else dtype

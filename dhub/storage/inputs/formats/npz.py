@@ -18,6 +18,7 @@ from dhub.storage import files
 from dhub.storage.inputs.checks import decoding, matrix_shape, number_type, rows_of
 from dhub.storage.inputs.contents import Contents, Request, choose_key, other_arrays
 from dhub.storage.inputs.formats import npy
+from dhub.storage.inputs.joins import CARRIED
 from dhub.storage.inputs.sources import blocks_of
 
 
@@ -61,6 +62,9 @@ def read(request: Request) -> Contents:
     blocks = _unpacked_blocks(request, key) if members[key].fortran else _dense_blocks(request, key, shape)
     vectors = [name for name, member in members.items() if len(member.shape) == 1 or member.shape[1:] == (1,)]
     contents = Contents("npz", blocks, key, other_arrays(request, numeric, key))
+    for name in (name for name in vectors if name in ("id", "ids") and members[name].shape[0] == shape[0]):
+        if name != key and not members[name].dtype.hasobject:
+            contents.vectors[CARRIED + "id"] = [read_member(request, name)]
     return contents.offer(request, vectors, lambda name: read_member(request, name))
 
 

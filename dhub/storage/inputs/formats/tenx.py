@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -31,8 +32,8 @@ def companions(url: str) -> dict[str, str]:
     return found
 
 
-def read_companions(request: Request) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Each cell's barcode and each feature's type, as far as files beside the matrix give them."""
+def read_companions(request: Request) -> tuple[np.ndarray | None, np.ndarray | None, list[str] | None]:
+    """Each cell's barcode and each feature's type and name, as far as files beside the matrix give them."""
     urls = companions(request.url)
 
     def rows(role: str) -> Iterator[list[str]]:
@@ -42,14 +43,17 @@ def read_companions(request: Request) -> tuple[np.ndarray | None, np.ndarray | N
     barcodes = TextSpool(row[0] for row in rows("barcodes")).finish() if "barcodes" in urls else None
     features = list(rows("features")) if "features" in urls else []
     typed = features and all(len(row) > 2 for row in features)
-    return barcodes, np.array([row[2] for row in features]) if typed else None
+    names = [row[:2][-1] for row in features] or None
+    return barcodes, np.array([row[2] for row in features]) if typed else None, names
 
 
 def cells(
-    request: Request, blocks: Iterator[Any], shape: tuple[int, int], barcodes: Any, kinds: np.ndarray | None
+    request: Request, blocks: Iterator[Any], shape: tuple[int, int], barcodes: Any, kinds: np.ndarray | None, names: Any
 ) -> Contents:
     """Counts of genes, antibodies and peaks share a file and no scale, so `--key` chooses one type."""
     contents = Contents("10x", blocks, vectors={} if barcodes is None else {"ids": [barcodes]})
+    if names is not None and len(names) == shape[1]:
+        contents.feature_names = _made_unique(names)
     if kinds is None:
         return contents
     if len(kinds) != shape[1]:
@@ -62,5 +66,16 @@ def cells(
     contents.left_out = [f"{kind} ({count:,} features)" for kind, count in counts.items() if kind != key]
     if contents.left_out:
         chosen = np.flatnonzero(kinds == key)
+        contents.feature_names = contents.feature_names and [contents.feature_names[at] for at in chosen]
         contents.rows = (block[:, chosen] for block in blocks)
     return contents
+
+
+def _made_unique(names: Any) -> list[str]:
+    """A gene's symbol may occur twice. scanpy calls the second NAME-1."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in map(str, names):
+        unique.append(f"{name}-{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique

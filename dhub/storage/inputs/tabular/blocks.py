@@ -13,6 +13,7 @@ from dhub.arrays import Rows
 from dhub.errors import InputError
 from dhub.storage.inputs.cells import is_missing, to_numbers
 from dhub.storage.inputs.checks import check_features
+from dhub.storage.inputs.roles import flag_value
 from dhub.storage.inputs.spellings import body_of, separator_of, sparse_parts
 from dhub.storage.inputs.tabular.kinds import Column, is_list, is_number_type, is_sparse_struct, is_text, plain
 
@@ -139,7 +140,7 @@ class VectorReader:
             where = place(row).removeprefix(f"{self._table}, ").removesuffix(",")
             raise InputError(
                 f"{self._table} is ragged: {where} has {widths[row]:,} values and row 0 has {self._width:,}. "
-                f"If {self._name} does not hold the vectors, leave it out with --drop."
+                f"If {self._name} does not hold the vectors, leave it out with --drop {flag_value(self._name)}."
             )
         if not self._width:
             raise InputError(f"{place(0)} has an empty vector in {self._name}.")

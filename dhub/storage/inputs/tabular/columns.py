@@ -5,16 +5,21 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Request
-from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, flag_value
+from dhub.storage.inputs.ids import IdIndex, keys_of, repeated
+from dhub.storage.inputs.joins import CARRIED
+from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, flag_value, is_id_column
 from dhub.storage.inputs.tabular.kinds import VECTOR_NAME, Column
-from dhub.storage.inputs.tabular.suspects import check_suspects
+from dhub.storage.inputs.tabular.suspects import ask, check_suspects, is_whole
 
 #: With this many numbers, a row is taken for the data and not for a few facts about it.
 _MANY = 8
 _TOKENS = re.compile(r"(input|token|token_type)_ids|attention_mask")
+_DISTANCES = re.compile("dist|score|similar", re.IGNORECASE)
 _DECODE = (
     'numpy.frombuffer(base64.b64decode(cell), "float32") for base64, and numpy.frombuffer(cell, "float32") for bytes'
     " (--packed reads bytes that hold bits)"
@@ -25,64 +30,108 @@ _DECODE = (
 class ColumnChoice:
     #: The numeric columns, or the one column of vectors.
     features: list[Column]
-    #: The columns of "labels" and "ids".
+    #: The columns of "labels" and "ids", and those that name the rows.
     taken: dict[str, Column]
-    warnings: list[str]
 
     @property
     def is_vector(self) -> bool:
-        return self.features[0].kind in ("vector", "spelled")
+        return _is_vector(self.features[0])
 
 
 def choose(request: Request, columns: list[Column]) -> ColumnChoice:
     names = [column.name for column in columns]
-    find = _Finder(request.name, names)
+    find = ColumnFinder(request.name, names)
     taken = {what: at for what, name in request.wanted.items() if (at := find.maybe(name)) is not None}
     dropped, kept = _dropped_and_kept(request, names, find)
-    free = {at: c for at, c in enumerate(columns) if at not in dropped and (at in kept or at not in taken.values())}
     for at in kept:
-        if columns[at].sample is None:
+        if columns[at].sample is None and not request.lists:
             raise InputError(f"--keep {names[at]}: that column of {request.name} does not hold single numbers.")
-    roles = {what: columns[at] for what, at in taken.items()}
+    unused = [c for at, c in enumerate(columns) if at not in {*dropped, *kept, taken.get("ids")}]
+    roles = {what: columns[at] for what, at in taken.items()} | naming_columns(request, unused)
+    naming = set(map(id, roles.values()))
+    free = {at: c for at, c in enumerate(columns) if at not in dropped and (at in kept or at not in taken.values())}
     if (key := request.options.key) is not None and any(_is_vector(c) or c.kind == "unread" for c in free.values()):
-        return ColumnChoice([_by_key(request, key, list(free.values()))], roles, [])
+        return ColumnChoice([_by_key(request, key, list(free.values()))], roles)
 
-    coordinates = bool({"x", "z"} & {name.lower() for name in names})
-    unnamed = {at: c for at, c in free.items() if not _names_a_role(c.name, coordinates)}
-    kinds = [column.kind for column in unnamed.values()]
-    # A few whole numbers saved as text are codes, and many are a table that was saved without types.
+    coordinates = any(re.fullmatch(r"(.*[\W_])?[xz]", name, re.IGNORECASE) for name in names)
+    plain = {at: c for at, c in free.items() if not _names_a_role(c.name, coordinates) and id(c) not in naming}
+    kinds = [column.kind for column in plain.values()]
+    # A few whole numbers saved as text may be codes, and many are a table that was saved without types.
     counted = ("number", "digits") if kinds.count("digits") > kinds.count("number") else ("number",)
-    numbers = [c for at, c in free.items() if at in kept or (at in unnamed and c.kind in counted)]
+    numbers = [c for at, c in free.items() if at in kept or (at in plain and c.kind in counted)]
     rivals = [c for c in free.values() if _is_vector(c) or (c.kind == "unread" and not ID_NAME.fullmatch(c.name))]
-    vectors = [column for column in rivals if _is_vector(column)]
-    # Several labels for each row are a list too, and so are a tokenizer's outputs.
-    vectors = [c for c in vectors if not (LABEL_NAME.fullmatch(c.name) or _TOKENS.fullmatch(c.name))] or vectors
-    vector = _choose_vector(request, vectors, len(numbers))
-    warnings = _check_rivals(request, [column for column in rivals if column is not vector], vector, len(numbers))
+    if not request.lists and all(_is_no_embedding(column) for column in rivals if _is_vector(column)):
+        _check_rivals(request, [column for column in rivals if not _is_vector(column)], None, len(numbers))
+    vector = _choose_vector(request, [column for column in rivals if _is_vector(column)], len(numbers))
+    if request.lists:
+        numbers = numbers or [c for c in plain.values() if isinstance(c.example, str)]  # an id in each column
+    else:
+        _check_rivals(request, [column for column in rivals if column is not vector], vector, len(numbers))
     if vector:
-        return ColumnChoice([vector], roles, warnings)
+        return ColumnChoice([vector], roles)
     if not numbers:
         raise InputError(
             f"{request.name} has 0 features: none of its columns ({listed(names)}) holds numbers and is not "
             "a label, id or index. See --keep, and for text files --separator."
         )
-    long = [c.name for c in unnamed.values() if c.kind == "other" and _is_bulky(c)]
-    if len(numbers) == 1 and long and not kept:  # the last net for a spelling that nothing above has caught
-        warnings.append(
-            f"{request.name} has only one feature, {numbers[0].name}. If the vectors are in {listed(long)}, "
-            f"save them as lists of numbers. --keep {flag_value(numbers[0].name)} confirms the one feature."
+    labelled = "labels" in taken or any(LABEL_NAME.fullmatch(free[at].name) for at in {*free} - {*plain} - kept)
+    if all(column.sample is not None for column in numbers):
+        check_suspects(request, numbers, {names[at] for at in kept}, labelled)
+    if not request.lists:
+        used = set(map(id, numbers)) | naming
+        _check_left_out(request, numbers, [c for c in free.values() if id(c) not in used], bool(kept or dropped))
+    return ColumnChoice(numbers, roles)
+
+
+def naming_columns(request: Request, columns: list[Column]) -> dict[str, Column]:
+    """The columns that name the rows: `id`, an index, and one that the partner has too or whose values it has."""
+    single = [c for c in columns if c.sample is not None or isinstance(c.example, str | bytes)]
+    single = [c for c in single if c.source >= 0 and not _is_vector(c)]
+    shared = {names.column for names in request.partner if not names.column.isdecimal()} - {""}
+    found = {CARRIED + c.name: c for c in single if is_id_column(c.name) or c.name in shared}
+    indexes = [c for c in single if c.is_index or INDEX_NAME.fullmatch(c.name)]
+    found |= {CARRIED: indexes[0]} if len(indexes) == 1 else {}
+    if any(map(is_id_column, (column.name for column in found.values()))):
+        return found
+    for names in (names for names in request.partner if names.is_id):
+        index, others = None, [c for c in single if isinstance(c.example, str) or ID_NAME.fullmatch(c.name)]
+        for column in (c for c in others if not any(c is each for each in found.values())):
+            index = index or IdIndex(keys_of(names.values))
+            first = keys_of(np.array([column.example], object) if column.sample is None else column.sample)
+            if (index.rows_of(first) >= 0).all() and not len(repeated(first)):
+                return found | {CARRIED + (names.column or "id"): column}
+    other = next((c for c in single if ID_NAME.fullmatch(c.name) and not c.is_index), None)
+    return ({CARRIED + other.name: other} if other else {}) | found
+
+
+def _check_left_out(request: Request, features: list[Column], rest: list[Column], has_chosen: bool) -> None:
+    """What would be left out for its name or its type must not look like a feature."""
+    named = not any(re.search(r"\d", column.name) for column in features[:8])
+    counts = named and len(features) >= _MANY and all(is_whole(column.sample) for column in features)
+    for column in rest:
+        if column.kind == "digits" and not _names_a_role(column.name, False):
+            ask(request, [column], "holds whole numbers as text, so it may be a code and no feature")
+        if counts and column.kind == "number" and is_whole(values := column.sample) and values is not None:
+            inside = features[0].source < column.source < features[-1].source
+            if (inside and len(set(values)) < len(values)) or (np.mean(values == 0) > 0.5 and values.max() > 1):
+                ask(request, [column], "is named like a label or an id, but stands among counts and may be a feature")
+    others = [column.name for column in rest if not column.is_index]
+    only_labels = all(LABEL_NAME.fullmatch(name) and name.lower() != "y" for name in others)
+    if len(features) == 1 and np.size(np.asarray(features[0].sample)) > _MANY and not has_chosen and not only_labels:
+        raise InputError(
+            f"{request.name} has only one feature, {features[0].name}, beside {listed(others)}. If the vectors are in "
+            "those, or spread over several rows, save each as a list of numbers in one row. "
+            f"If not, pass --keep {flag_value(features[0].name)}."
         )
-    labelled = "labels" in taken or any(LABEL_NAME.fullmatch(free[at].name) for at in {*free} - {*unnamed} - kept)
-    warnings += check_suspects(request, numbers, {names[at] for at in kept}, labelled)
-    return ColumnChoice(numbers, roles, warnings)
 
 
 def _is_vector(column: Column) -> bool:
     return column.kind in ("vector", "spelled")
 
 
-def _is_bulky(column: Column) -> bool:
-    return column.cell_bytes > 4 * _MANY or isinstance(column.example, bytes)
+def _is_no_embedding(column: Column) -> bool:
+    """Several labels for each row are a list too, and so are a tokenizer's outputs."""
+    return bool(LABEL_NAME.fullmatch(column.name) or _TOKENS.fullmatch(column.name))
 
 
 def _choices(vectors: list[Column]) -> str:
@@ -105,6 +154,16 @@ def _choose_vector(request: Request, vectors: list[Column], numbers: int) -> Col
     """The column of vectors, unless the numeric columns are the matrix."""
     if usual := [each for each in vectors if request.corpus_columns.get(each.name) or each.name == request.usual_key]:
         return usual[0]
+    if request.lists:  # beside their distances
+        vectors = [column for column in vectors if not _DISTANCES.search(column.name)] or vectors
+    others = list(filter(_is_no_embedding, vectors))
+    if others and len(others) == len(vectors) and not request.lists:
+        name, every = flag_value(others[0].name), flag_value(",".join(column.name for column in others))
+        raise InputError(
+            f"Column {name} of {request.name} is named like tokens or labels, and no other holds vectors. "
+            f"Pass --key {name} if it does" + (f", or --drop {every} to audit the numeric columns." if numbers else ".")
+        )
+    vectors = [c for c in vectors if not _is_no_embedding(c)] or vectors
     # Text such as "(48.1, 11.5)" is no rival to a wider matrix, as it is to a narrower one.
     widest = max([numbers, *(column.width for column in vectors if column.kind == "vector")])
     vectors = [column for column in vectors if column.kind == "vector" or column.width >= widest]
@@ -112,7 +171,8 @@ def _choose_vector(request: Request, vectors: list[Column], numbers: int) -> Col
         raise InputError(
             f"{request.name} has {len(vectors)} columns of vectors. Choose one with --key: {_choices(vectors)}."
         )
-    if vectors and numbers > vectors[0].width and numbers >= _MANY:
+    short = vectors and vectors[0].width < _MANY and not (VECTOR_NAME.fullmatch(vectors[0].name) or request.lists)
+    if vectors and ((numbers > vectors[0].width and numbers >= _MANY) or (short and numbers > 1)):
         name = flag_value(vectors[0].name)
         raise InputError(
             f"{request.name} has {numbers:,} columns of numbers, and also lists of {vectors[0].width:,} in {name}. "
@@ -127,9 +187,8 @@ def _unread(request: Request, column: Column) -> str:
     )
 
 
-def _check_rivals(request: Request, rivals: list[Column], vector: Column | None, numbers: int) -> list[str]:
+def _check_rivals(request: Request, rivals: list[Column], vector: Column | None, numbers: int) -> None:
     """Nothing that could hold the vectors is left out in silence."""
-    warnings = []
     for column in sorted(rivals, key=lambda column: -column.width):
         name, width = flag_value(column.name), vector.width if vector else numbers
         if vector is None and numbers > 2 and column.holds_a_feature:
@@ -139,7 +198,7 @@ def _check_rivals(request: Request, rivals: list[Column], vector: Column | None,
                 f"If not, pass --drop {name}."
             )
         better_named = vector and VECTOR_NAME.fullmatch(column.name) and not VECTOR_NAME.fullmatch(vector.name)
-        if column.kind == "unread" and column.width >= width and (vector is None or width < 2 * _MANY or better_named):
+        if column.kind == "unread" and (column.width >= width or better_named):
             rest = (
                 f"column {vector.name}" if vector else f"the {numbers:,} numeric column{('s' if numbers != 1 else '')}"
             )
@@ -148,15 +207,9 @@ def _check_rivals(request: Request, rivals: list[Column], vector: Column | None,
                 + (f": {_DECODE}." if column.is_encoded else ".")
                 + (f" If not, pass --drop {name} to audit {rest}." if width else "")
             )
-        if vector is None or column.width >= _MANY:
-            found = column.holds or f"vectors of {column.width:,} (--key {name} reads them)"
-            warnings.append(
-                f"{request.name}: column {name} is left out, though it holds {found}. --drop {name} confirms that."
-            )
-    return warnings
 
 
-class _Finder:
+class ColumnFinder:
     """Columns by name, or else by position from 0."""
 
     def __init__(self, table: str, names: list[str]) -> None:
@@ -175,26 +228,27 @@ class _Finder:
             raise InputError(f"{self._table} has {len(found)} columns named {name!r}; give a position: {found}.")
         return found[0] if found else None
 
-    def all(self, name: str, flag: str, optional: bool = False) -> list[int]:
+    def all(self, name: str) -> list[int]:
+        """Nothing for a name that the table lacks, which may be meant for another input."""
         if found := self._matches(name) or [at for at, n in enumerate(self._names) if n.startswith(f"{name}.")]:
             return found
-        if "," in name:
-            return [at for part in name.split(",") for at in self.all(part.strip(), flag, optional)]
-        if optional:
-            return []
-        raise InputError(f"{flag} {name}: {self._table} has no such column. It has: {listed(self._names, 30)}.")
+        return [at for part in name.split(",") for at in self.all(part.strip())] if "," in name else []
 
 
-def _dropped_and_kept(request: Request, names: list[str], find: _Finder) -> tuple[set[int], set[int]]:
+def _dropped_and_kept(request: Request, names: list[str], find: ColumnFinder) -> tuple[set[int], set[int]]:
     """Queries that have all their corpus's features follow its choices, and may lack what it left out."""
     roles = request.corpus_columns
     features = {name for name, is_feature in roles.items() if is_feature}
+    dropped, kept = (
+        {at for name in given for at in find.all(name)} for given in (request.options.drop, request.options.keep)
+    )
     # A lone feature may be a column of vectors, beside which the queries' --key can name another.
     if len(features) > 1 and features <= set(names):
-        known = {at: roles[name] for at, name in enumerate(names) if name in roles}
-        return {at for at in known if not known[at]}, {at for at in known if known[at]}
-    dropped = {at for name in request.options.drop for at in find.all(name, "--drop", len(features) == 1)}
-    return dropped, {at for name in request.options.keep for at in find.all(name, "--keep")}
+        ignored = {at for at, name in enumerate(names) if roles.get(name) is False and not is_id_column(name)}
+        return ignored | {at for at in dropped if names[at] not in roles}, {
+            at for at, name in enumerate(names) if name in features
+        }
+    return dropped, kept
 
 
 def _names_a_role(name: str, coordinates: bool) -> bool:

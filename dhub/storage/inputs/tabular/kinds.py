@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhub.storage.inputs.cells import holds_numbers, is_missing, is_number, is_whole, to_number
-from dhub.storage.inputs.spellings import numbers_in, vector_width
+from dhub.storage.inputs.roles import ID_NAME
+from dhub.storage.inputs.spellings import is_bits, numbers_in, vector_width
 
 #: "aside" holds numbers that are features only with --keep, and "digits" whole numbers saved as text.
 #: "spelled" is a vector as text, and "unread" anything else that could hold one.
@@ -45,6 +46,8 @@ class Column:
     example: bytes | str | None = None
     #: The size of a cell of the table's column.
     cell_bytes: int = 0
+    #: Whether the table marks it as its index.
+    is_index: bool = False
 
     @property
     def is_encoded(self) -> bool:
@@ -109,7 +112,7 @@ def columns_in(
         yield Column(name, "other", source, path)
         return
     kind = (head := plain(head)).type
-    if pa.types.is_struct(kind) and not is_sparse_struct(kind):
+    if pa.types.is_struct(kind) and kind.num_fields and not is_sparse_struct(kind):
         for field, child in zip(kind, head.flatten(), strict=True):
             yield from columns_in(f"{name}.{field.name}", source, child, typed=True, path=(*path, field.name))
         return
@@ -121,6 +124,8 @@ def columns_in(
     if is_number_type(kind):
         values = head.to_numpy(False).astype(np.float64) if not head.null_count else np.full(1, np.nan)
         yield Column(name, "aside" if categories else "number", source, path, sample=values)
+    elif is_text(kind) and (bits := _bits(name, head)):
+        yield Column(name, "spelled", source, path, bits)
     elif is_text(kind) and (values := _spelled_numbers(head, typed or categories, decimal)) is not None:
         digits = typed and all(is_whole(cell) or is_missing(cell) for cell in head.drop_null().to_pylist())
         yield Column(name, "aside" if categories else "digits" if digits else "number", source, path, sample=values)
@@ -128,6 +133,14 @@ def columns_in(
         found, width, holds = _contents(name, head)
         example = [] if pa.types.is_nested(kind) or pa.types.is_temporal(kind) else head.drop_null()[:1].to_pylist()
         yield Column(name, found, source, path, width, holds=holds, example=next(iter(example), None))
+
+
+def _bits(name: str, head: pa.Array) -> int:
+    """The length of strings such as pgvector's `bit(16)`, or 0."""
+    if not (head[0].is_valid and is_bits(head[0].as_py())) or ID_NAME.fullmatch(name):
+        return 0
+    cells = head.drop_null().to_pylist()
+    return len(cells[0]) if all(is_bits(cell) and len(cell) == len(cells[0]) for cell in cells) else 0
 
 
 def _spelled_numbers(head: pa.Array, typed: bool, decimal: str) -> np.ndarray | None:
@@ -163,7 +176,7 @@ def _contents(name: str, head: pa.Array) -> tuple[Kind, int, str]:
     counts = sorted(map(_count, cells))
     # What is named for vectors, or is no text and empty in the first rows, gets the benefit of the doubt.
     unseen = not cells and not (is_text(kind) or pa.types.is_null(kind))
-    doubt = 2 * (unseen or (named and not is_list(kind) and all(len(str(cell)) >= 24 for cell in cells)))
+    doubt = 2 * (unseen or (named and not is_list(kind) and all(cell == {} or len(str(cell)) >= 24 for cell in cells)))
     stuck = 2 * (is_text(kind) and bool(cells) and all(map(_STUCK_NUMBER.search, cells)))
     width = max(counts[len(counts) // 2] if counts else 0, doubt, stuck)
     holds = "text that may be numbers" if is_text(kind) else f"values of type {kind}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dhub.storage.inputs.cells import to_vector
 from dhub.storage.inputs.tabular.kinds import is_text
@@ -28,8 +29,10 @@ class SideColumn:
             return
         if not (self._parts and isinstance(self._parts[-1], TextSpool)):
             self._parts.append(TextSpool())
-        cells = array.fill_null("").to_pylist()
-        self._parts[-1].extend(cells if self._typed else map(str.strip, cells))
+        cells = (array if self._typed else pc.utf8_trim_whitespace(array)).fill_null("").cast(pa.large_string())
+        _, starts, utf8 = cells.buffers()
+        offsets = np.frombuffer(starts, np.int64, len(cells) + 1, 8 * cells.offset)
+        self._parts[-1].extend_encoded(np.diff(offsets), np.frombuffer(utf8 or b"", np.uint8)[offsets[0] : offsets[-1]])
 
     def finish(self, decimal: str) -> Any:
         values = joined([part.finish() if isinstance(part, TextSpool) else part for part in self._parts])

@@ -19,7 +19,16 @@ from dhub.storage.inputs.checks import EmptyError, check_features
 from dhub.storage.inputs.contents import Contents, Request
 from dhub.storage.inputs.tabular.blocks import Place, VectorReader, descend, number_block
 from dhub.storage.inputs.tabular.columns import ColumnChoice, choose
-from dhub.storage.inputs.tabular.kinds import FEW_ROWS, SAMPLE_ROWS, Column, columns_in, is_number_type
+from dhub.storage.inputs.tabular.kinds import (
+    FEW_ROWS,
+    SAMPLE_ROWS,
+    Column,
+    columns_in,
+    is_list,
+    is_number_type,
+    is_text,
+)
+from dhub.storage.inputs.tabular.lists import list_blocks
 from dhub.storage.inputs.tabular.side import SideColumn
 from dhub.storage.source import Source
 
@@ -86,11 +95,20 @@ def columns_of(table: InputTable, request: Request) -> list[Column]:
         for column in columns_in(name, at, head, typed=table.typed, decimal=table.decimal or "."):
             kind = "aside" if name in table.index and column.kind == "number" else column.kind
             kind = "vector" if request.options.packed and isinstance(column.example, bytes) else kind
-            columns.append(replace(column, kind=kind, cell_bytes=head.nbytes // len(head)))
+            kind = "spelled" if request.lists and _holds_lists(head) and not column.path else kind
+            size = head.nbytes // len(head)
+            columns.append(replace(column, kind=kind, cell_bytes=size, is_index=name in table.index))
     table.head = ()
     if not columns:
         raise EmptyError(f"{request.name} is empty: it has 0 columns.")
     return columns
+
+
+def _holds_lists(head: pa.Array) -> bool:
+    """Of ids, which may be any text."""
+    if is_text(head.type):
+        return (head[0].as_py() or "").startswith(("[", "{", "("))
+    return is_list(head.type) and not is_number_type(head.type.value_type)
 
 
 def read_table(table: InputTable, request: Request) -> Contents:
@@ -98,9 +116,8 @@ def read_table(table: InputTable, request: Request) -> Contents:
     asked = {*request.wanted.values(), *request.options.drop}
     columns += [Column(name, "other", -1) for name in folders if name in asked]
     choice = choose(request, columns)
-    if table.find_decimal and not choice.is_vector:
+    if table.find_decimal and not (choice.is_vector or request.lists):
         table.decimal = table.find_decimal([column.source for column in choice.features])
-    table.warnings += choice.warnings
     reading, used = _TableReading(table, request, choice, folders), set(map(id, choice.features))
     key = choice.features[0].name if choice.is_vector else None
     return Contents(
@@ -110,17 +127,18 @@ def read_table(table: InputTable, request: Request) -> Contents:
         left_out=[c.name or "(unnamed index)" for c in columns if id(c) not in used and c.name != key],
         columns=[c.name or str(at) for at, c in enumerate(columns)] + [name for name in folders if name not in asked],
         vectors=reading.vectors,
-        answered=frozenset(choice.taken),
+        answered=frozenset(choice.taken.keys() & request.wanted.keys()),
         feature_names=[column.name for column in choice.features],
+        is_table=True,
         warnings=table.warnings,
     )
 
 
-def read_column(table: InputTable, request: Request, column: Column, what: str) -> Any:
-    """One column alone, as labels, ids or weights."""
-    reading = _TableReading(table, request, ColumnChoice([], {what: column}, []), {})
+def read_columns(table: InputTable, request: Request, columns: dict[str, Column]) -> dict[str, Any]:
+    """Columns alone, such as labels and the ids beside them."""
+    reading = _TableReading(table, request, ColumnChoice([], columns), {})
     reading.read_sides()
-    return reading.vectors[what][0]
+    return {what: parts[0] for what, parts in reading.vectors.items()}
 
 
 def _partitions(request: Request, names: list[str]) -> dict[str, str]:
@@ -139,6 +157,8 @@ class _TableReading:
 
     def rows(self) -> Source | Iterator[Rows]:
         table, features = self._table, self._choice.features
+        if self._request.lists:
+            return list_blocks(self._batches(features), self._choice.is_vector)
         if self._choice.is_vector:
             reader = VectorReader(features[0], self._request.name, bool(self._request.options.packed))
             return (reader.read(arrays[0], place) for arrays, place in self._batches(features))
