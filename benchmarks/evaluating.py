@@ -68,12 +68,15 @@ def remedies(folder: Path, scale: float, release: Path) -> None:
         with contextlib.chdir(checkout), mock.patch.dict(os.environ, PYTHONPATH=str(checkout)):
             return run_command("evaluate", task / "corpus.npy", *flags, "--metric", "cosine", "--remedies", *_MEMORY)
 
-    checkouts, rows = (Path(__file__).parents[1], release.resolve()), int(40_000 * scale)
-    # The small task has each checkout compile its kernels.
-    for sizes in ((1500, 500, 200), (rows, 8000, min(rows, 2000))):
-        make_task(folder, *sizes)
+    checkouts = Path(__file__).parents[1], release.resolve()
+    make_task(folder, 1500, 1000, 200)
+    for checkout in checkouts:  # to compile its kernels
+        timed(checkout, folder)
+    # Only the second bank is large enough for sinkhorn to be tried.
+    for rows, bank in ((int(30_000 * scale), 3000), (int(10_000 * scale), 10_000)):
+        make_task(folder, rows, bank, min(rows, 2000))
         ours, theirs = (timed(checkout, folder) for checkout in checkouts)
-    report(f"--remedies, {rows:,} × 384 and a bank of 8,000; the release", ours, theirs[0], 0.6)
+        report(f"--remedies, {rows:,} × 384 and a bank of {bank:,}; the release", ours, theirs[0], 0.6)
 
 
 if __name__ == "__main__":

@@ -87,8 +87,8 @@ def fitting(folder: Path, sizes: argparse.Namespace) -> None:
         row([label, fit, theirs, theirs / fit, "" if fused else against(theirs / fit, 1.5)])
     if "grid" in sizes.only:
         judged = ["--queries", folder / "queries.npy", "--qrels", folder / "qrels.npy"]
-        grid, peak = run_command("evaluate", *common, *judged, "--remedies")
-        label = f"evaluate --remedies, {sizes.queries:,} queries, peak {peak:.0f} MB; one sinkhorn fit"
+        grid, peak = run_command("evaluate", *common, *judged, "--remedies", "csls,nnn,sinkhorn,whiten")
+        label = f"evaluate --remedies with sinkhorn, {sizes.queries:,} queries, peak {peak:.0f} MB; one sinkhorn fit"
         row([label, grid, fit, grid / fit, against(grid / fit, 4, at_most=True)])
 
 

@@ -10,6 +10,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 import dhub
+from dhub.analyses.evaluate import ranking
 from tests import reference
 from tests.pipelines.commands import run, run_json
 from tests.retrieval.tasks import hub_ridden, ndcg, whitened
@@ -39,6 +40,12 @@ def chunked():
     return (chunks + 0.2 * rng.normal(size=chunks.shape))[order], np.append(np.repeat(ROWS, 3), [999] * 1000)[order]
 
 
+@pytest.fixture(params=[10**6, 0], ids=["by longer lists", "by the best chunks"])
+def _either_way(request, monkeypatch):
+    monkeypatch.setattr(ranking, "_LONGEST", request.param)
+
+
+@pytest.mark.usefixtures("_either_way")
 def test_every_remedy_is_exact_however_many_chunks_a_document_has():
     chunks, documents = chunked()
     names = ["csls", "nnn", "nicdm", "whiten"]
@@ -60,9 +67,10 @@ def test_every_remedy_is_exact_however_many_chunks_a_document_has():
     assert (result.n_corpus, result.n_documents, result.blockers[0]["id"]) == (1720, 241, 999)
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_tied_chunks_keep_their_order():
     chunks, queries = np.split(awkward("small integers", 700, 3, 0), [600])
-    documents, answers = np.arange(600) % 7, np.arange(100) % 7
+    documents, answers = np.minimum(np.arange(600) % 100, 6), np.arange(100) % 7
     result = dhub.evaluate(chunks, queries, answers, documents=documents, k=7)
     expected = ndcg(best_documents(reference.distances(queries, chunks), documents, 7), answers)
     np.testing.assert_allclose(result.to_frame()["ndcg@7"], expected)

@@ -113,7 +113,8 @@ def evaluate(
         a scored query are left out of it.
     remedies : bool or iterable of str
         Try remedies, and recommend the best if choosing one helps on queries that had no part in the choice. They
-        are whiten, and with a `reference` also csls, nnn and sinkhorn, unless you name the reductions to try.
+        are whiten, and with a `reference` also csls and nnn, and sinkhorn if that has half as many rows as X. Or name
+        the reductions to try.
 
     Returns
     -------

@@ -76,7 +76,8 @@ class Evaluator:
         requests.check_search(datasets, self.metric, k)
         if self.choice:
             self.choice.check(datasets)
-        usual = trial.usual_names("reference" in datasets, corpus.source.shape[1])
+        bank_rows = datasets["reference"].source.shape[0] if "reference" in datasets else 0
+        usual = trial.usual_names(*corpus.source.shape, bank_rows)
         self.tried = usual if self.remedies is True else self.remedies or ()
         for name in self.tried:
             requests.check_reduction(datasets, name, self.reduction_k)

@@ -1,7 +1,8 @@
 """Each query's k best documents, exactly.
 
 A document may have many chunks, and several biases may share one search. Both start from a longer list of rows. A query
-is done once its list proves that no unlisted row could enter the first k. The others are searched again, deeper.
+is done once its list proves that no unlisted row could enter the first k. The others are searched again, deeper, and
+in the end by `best_chunks`, which needs no long lists.
 """
 
 from __future__ import annotations
@@ -13,9 +14,11 @@ from functools import partial
 
 import numpy as np
 
+from dhub.analyses.evaluate.best_chunks import BestChunks
 from dhub.arrays import Arrays
 from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, stage_name
+from dhub.engine.space import Space
 from dhub.folds.lists import Ranking
 from dhub.metrics.metric import Metric
 from dhub.rescalings.differences import DIFFERENCE
@@ -25,6 +28,8 @@ from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.columns import Zeros
+from dhub.search.reductions.table import Rescaled, Whitening
+from dhub.search.reductions.whitening import whitened
 from dhub.stats.relevance import first_distinct
 from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.source import SPAN_BYTES, Source
@@ -32,6 +37,8 @@ from dhub.storage.subset import Subset, take
 
 #: The first lists have room for this many further rows, which costs little. Each later search goes so much deeper.
 _SPARE_ROWS, _DEEPER = 80, 8
+#: Longer lists cost more than the exact distances of all pairs do.
+_LONGEST = 8000
 _CENTRE_ROWS = 4096
 #: Far more than the rounding of a ranked value, relative to its terms.
 _ROUNDING = 2.0**-40
@@ -81,6 +88,11 @@ class _Rule:
             found[f"0/{at}"] = lists
         return found | {"proved": proved | is_whole}
 
+    def without_own(self, best: Sequence[Source], queries: Source, rows: range) -> Arrays:
+        """The same for lists of distinct documents, which are one longer than k."""
+        own = _at(self.own, take(queries, rows)[:, 0]) if self.own else None
+        return {f"0/{at}": first_distinct(take(each, rows), self.k, own)[0] for at, each in enumerate(best)}
+
 
 class Ranker:
     def __init__(self, graphs: Graphs, k: int, documents: np.ndarray | None, own: np.ndarray | None) -> None:
@@ -96,42 +108,71 @@ class Ranker:
     def lists(self, metric: Metric, choice: ReductionChoice | None) -> Source:
         if self._rule.documents is None and self._rule.own is None:
             return self.graphs.get(metric, self._k, choice).indices
-        length, name = min(self._enough, 2 * self._k + _SPARE_ROWS), stage_name("ranked", metric, choice)
-        return self._deepened(name, lambda graphs, length: graphs.get(metric, length, choice), None, length)[0]
+        length = min(self._enough, 2 * self._k + _SPARE_ROWS)
+        return self._deepened(metric, [choice], lambda graphs, length: graphs.get(metric, length, choice), length)[0]
 
     def biased(self, metric: Metric, choices: Sequence[ReductionChoice]) -> list[Source]:
         """The lists under several reductions that each add a bias, from one set of products."""
         envelope = _Envelope([self.graphs.corpus_statistics(metric, choice) for choice in choices])
-        name = stage_name("ranked", metric, choices)
 
         def under_envelope(graphs: Graphs, length: int) -> Graph:
             queries, corpus = graphs.queries, graphs.corpus
             sides = RowSet(queries.source, Zeros(queries.n)), RowSet(corpus.source, envelope)
             ranking, title = Ranking(length, skip_self=False, secondary=True), f"Neighbours ({len(choices)} biases)"
-            where = self._session, stage_name("biased", name, length), title, graphs.space(metric), [metric]
+            where = self._session, stage_name("biased", metric, choices, length), title, graphs.space(metric), [metric]
             return Graph(search(*where, *sides, ranking, DIFFERENCE), 0, length, length, corpus.n, False)
 
-        return self._deepened(name, under_envelope, envelope, 4 * self._k + _SPARE_ROWS)
+        return self._deepened(metric, choices, under_envelope, 4 * self._k + _SPARE_ROWS, envelope)
+
+    def _best_chunks(self, graphs: Graphs, metric: Metric, choice: ReductionChoice | None) -> Source:
+        queries, corpus, reduction = graphs.queries, graphs.corpus, choice and choice.reduction
+        statistics: Sequence[Source | None] = None, None
+        if choice and isinstance(reduction, Whitening):
+            queries, corpus = whitened(self._session, choice, queries, corpus)
+        if choice and isinstance(reduction, Rescaled):
+            statistics = graphs.statistics(metric, choice, reduction)
+        fold = BestChunks(self._k + 1, reduction.rescaling if isinstance(reduction, Rescaled) else None)
+        columns = RowSet(corpus.source, statistics[1], attached={"documents": self._rule.documents})
+        where = (
+            stage_name("chunks", metric, choice, queries.role),
+            "Best chunks",
+            fold,
+            Space.of(metric, corpus, queries),
+        )
+        return Field(
+            self._session.run(*where, RowSet(queries.source, statistics[0]), columns), "documents", fold.k, np.int64
+        )
 
     def _deepened(
-        self, name: str, find: Callable[[Graphs, int], Graph], envelope: _Envelope | None, length: int
+        self,
+        metric: Metric,
+        choices: Sequence[ReductionChoice | None],
+        find: Callable[[Graphs, int], Graph],
+        length: int,
+        envelope: _Envelope | None = None,
     ) -> list[Source]:
         session, graphs, every = self._session, self.graphs, self.graphs.queries
-        count = len(envelope.parts) if envelope else 1
+        name, width = stage_name("ranked", metric, choices), len(choices) * self._k
+        # Mutual proximity is no formula of one pair.
+        can_fold = self._rule.documents and not any(each and each.needs_copies for each in choices)
         rows, queries = np.arange(every.n), None
         tables: list[tuple[Source | None, CheckpointTable]] = []
-        while True:
-            length = min(length, graphs.corpus.n)
-            settle = partial(self._rule.settle, find(graphs, length), envelope, queries)
-            shape = len(rows), 2 * length + count * self._k // 4
-            table = session.table(stage_name("best", name, length), "Best documents", shape, settle, 3 * SPAN_BYTES)
-            tables.append((queries, table))
-            if not len(rows := rows[~table.read("proved")]):
+        while len(rows):
+            stage, length = stage_name("best", name, length), min(length, graphs.corpus.n)
+            if tables:
+                queries, graphs = session.store(f"{stage}-queries", rows), copy.copy(self.graphs)
+                graphs.queries = replace(every, role=stage, source=Subset(every.source, rows), ids=None, copies=None)
+            if queries and can_fold and length > _LONGEST:
+                finish = partial(
+                    self._rule.without_own, [self._best_chunks(graphs, metric, each) for each in choices], queries
+                )
+                tables.append((queries, session.table(stage, "Best documents", (len(rows), width), finish)))
                 break
-            length, role = length * _DEEPER, stage_name("open", name, length)
-            queries, graphs = session.store(role, rows), copy.copy(self.graphs)
-            graphs.queries = replace(every, role=role, source=Subset(every.source, rows), ids=None, copies=None)
+            settle = partial(self._rule.settle, find(graphs, length), envelope, queries)
+            table = session.table(stage, "Best documents", (len(rows), 2 * length + width), settle, 3 * SPAN_BYTES)
+            tables.append((queries, table))
+            rows, length = rows[~table.read("proved")], length * _DEEPER
         table = tables[0][1]
         if patches := [(numbers, patch) for numbers, patch in tables if numbers]:
-            table = overlay.replaced(session, stage_name("joined", name), table, patches, count * self._k)
-        return [Field(table, f"0/{at}", self._k, np.int64) for at in range(count)]
+            table = overlay.replaced(session, stage_name("joined", name), table, patches, width)
+        return [Field(table, f"0/{at}", self._k, np.int64) for at in range(len(choices))]

@@ -20,8 +20,6 @@ from dhub.search.reductions.table import REDUCTIONS
 from dhub.stats.selection import CONFIDENCE, FOLDS, Gain, held_out_gain, once_each
 from dhub.storage.source import Source
 
-#: Those that have won on some task. `benchmarks.record` also tries the others.
-USUAL = ("csls", "nnn", "sinkhorn", "whiten")
 #: csls is nnn at 0.5. Temperatures are in standard deviations of the distances.
 SETTINGS = {
     "nnn": (0.25, defaults.STRENGTH),
@@ -47,9 +45,13 @@ class Candidate(NamedTuple):
         return reduction.name + (f", {setting} {getattr(self.choice, setting):.3g}" if setting else "")
 
 
-def usual_names(has_bank: bool, width: int) -> list[str]:
-    names = [name for name in USUAL if has_bank or not REDUCTIONS[name].takes_reference]
-    return [name for name in names if name != "whiten" or width <= _WIDEST_USUAL or not has_bank]
+def usual_names(rows: int, width: int, bank_rows: int) -> list[str]:
+    """Those that have won on some task of this shape. `benchmarks.record` also tries the others."""
+    if not bank_rows:
+        return ["whiten"]
+    # Sinkhorn gives each row an equal share of the bank, which a small bank cannot do. It also costs the most by far.
+    balanced = ["sinkhorn"] if 2 * bank_rows >= rows else []
+    return ["csls", "nnn", *balanced, *(["whiten"] if width <= _WIDEST_USUAL else [])]
 
 
 def served_metric(metric: Metric, corpus: Data) -> Metric:
