@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 def scores(means: Mapping[str, float]) -> Chart:
     reading = (
         "Recall is the share of the relevant documents that are found. MRR is 1 over the place of the first one, and "
-        "nDCG gives credit for each by its grade and place. All are means over the queries, and 1 is best."
+        "nDCG gives credit for each by its grade and place. All are means over the queries, and 100% is best."
     )
-    return Chart("Scores", reading, bars(list(means), [round(each, 3) for each in means.values()], ""))
+    return Chart("Scores", reading, bars(list(means), [round(100 * each, 1) for each in means.values()], "%"))
 
 
 def blockers(rows: Sequence[Mapping[str, Any]], hub_threshold: float) -> Chart:

@@ -194,6 +194,12 @@ class Evaluation(Result, PerPoint):
             tone,
         )
 
+    def _tiles(self) -> Tiles:
+        """The scores of the search that the headline is about."""
+        if best := next((row for row in self.rows or () if row["name"] == self.recommendation), None):
+            return Tiles([(share(best[name]), name, f"plain: {share(value)}") for name, value in self.scores.items()])
+        return Tiles([(share(value), name, _MEANINGS[name.partition("@")[0]]) for name, value in self.scores.items()])
+
     def _left_out(self) -> Paragraph | None:
         words = f"{self.n_left_out:,} more queries have no relevant document and are left out."
         return Paragraph(words) if self.n_left_out else None
@@ -204,13 +210,17 @@ class Evaluation(Result, PerPoint):
         ndcg, scores = f"ndcg@{self.k}", ", ".join(f"{name} {share(value)}" for name, value in self.scores.items())
         nodes: list[Node | None] = [
             Paragraph(f"{'Plain search scores' if self.rows else 'The scores are'} {scores}."),
-            Tiles([(share(value), name, _MEANINGS[name.partition("@")[0]]) for name, value in self.scores.items()]),
+            self._tiles(),
             self._left_out(),
         ]
         if not self.rows:
             if self.blockers and not self.reduction:
-                flags: Text = ["add ", code("--remedies"), ", and any other queries as ", code("--reference")]
-                nodes.append(Paragraph([strong("Next:"), " to try remedies, ", flags, " (remedies=True, reference=)."]))
+                flags: Text = ["add ", code("--remedies"), ", with a query log as ", code("--reference")]
+                nodes.append(
+                    Paragraph(
+                        [strong("Next:"), " to try remedies, ", flags, " if you have one (remedies=True, reference=)."]
+                    )
+                )
             return Headline(f"{ndcg} is {share(self.scores[ndcg])}", nodes)
         nodes.append(Paragraph([strong(f"Recommended: {self.recommendation or 'no change'}."), f" {self.evidence}"]))
         if self.remedy is None:

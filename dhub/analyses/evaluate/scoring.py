@@ -82,7 +82,7 @@ class Scorer:
     def blockers(self, lists: Source, ids: np.ndarray | None) -> list[dict[str, Any]]:
         """The documents that most often stand above a relevant one."""
         lists, totals = self.at_first_cutoff(lists), dict[str, np.ndarray]()
-        self.session.reserve(self.n_documents * _DOCUMENT_BYTES, f"the counts of {self.n_documents:,} documents")
+        self.session.reserve_rows(self.n_documents, _DOCUMENT_BYTES, "the counts of {:,} documents")
 
         def add(found: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
             for role, (rows, counts) in found.items():

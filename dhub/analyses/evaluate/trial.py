@@ -100,8 +100,8 @@ def try_on_queries(
     """The evaluation's entries on remedies, and the one that is recommended."""
     if (distinct := len(np.unique(repeats))) < FOLDS:
         raise InputError(f"Choosing a remedy takes at least {FOLDS} distinct judged queries, and there are {distinct}.")
-    measure, count = f"ndcg@{scorer.cutoffs[0]}", (1 + len(tried)) * len(repeats)
-    scorer.session.reserve(count * _SCORE_BYTES, f"the {count:,} scores of the queries under each remedy")
+    measure, each_query = f"ndcg@{scorer.cutoffs[0]}", (1 + len(tried)) * _SCORE_BYTES
+    scorer.session.reserve_rows(len(repeats), each_query, "the scores of {:,} queries under each remedy")
     rows, columns = list[dict[str, Any]](), []
     for each, lists in zip([None, *tried], [plain, *_lists(ranker, tried)], strict=True):
         scores, choice = scorer.scores(lists), each and each.choice

@@ -180,8 +180,9 @@ class _SinkhornRounds:
     def balance(self, first: CheckpointTable) -> tuple[CheckpointTable, np.ndarray]:
         """The last round's pass, and the bank's sums in it. A resumed run goes on from the latest such sums."""
         session, table = self._session, first
-        sums = self._bank.shape[0] * self._temperature_count
-        session.reserve(sums * _SUM_BYTES, f"the {sums:,} sums of the bank's rows")
+        session.reserve_rows(
+            self._bank.shape[0], self._temperature_count * _SUM_BYTES, "the sums of the bank's {:,} rows"
+        )
         kept = [f"{self._name}.bank{at}" for at in range(ROUNDS + 1)]
         for at in range(max((at for at in range(ROUNDS + 1) if kept[at] in session.saved), default=1), ROUNDS + 1):
             logs = session.remember(kept[at], partial(self._bank_logs, table, at))[LOGS]
