@@ -38,7 +38,7 @@ _PARTS = 48
 class Index(NamedTuple):
     #: (corpus, queries) -> the scores and the rows of each query's first `FETCHED`
     search: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-    #: Whether a bias is documented to stay outside the vectors.
+    #: Whether its codes lose the columns that a bias adds, so that the manual has the fetched rows ranked again.
     is_coarse: bool = False
     divisor: int = 1
 
@@ -49,6 +49,7 @@ def in_faiss(description: str, corpus: np.ndarray, queries: np.ndarray) -> tuple
     index = faiss.index_factory(corpus.shape[1], description, faiss.METRIC_INNER_PRODUCT)
     if "PQ" in description:
         index.pq.cp.min_points_per_centroid = 1  # or it warns for each part
+        index.pq.cp.niter = 8
         index.do_polysemous_training = False
     if "IVF" in description:
         index.nprobe = 16
@@ -60,13 +61,13 @@ def in_faiss(description: str, corpus: np.ndarray, queries: np.ndarray) -> tuple
 
 
 def in_pgvector(database: Any, kind: str, corpus: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """HNSW on vector, halfvec or bit. As pgvector's manual has it, rows fetched by their bits are scored in full."""
+    """HNSW on vector or on bit. As pgvector's manual has it, rows fetched by their bits are scored in full."""
     width = corpus.shape[1]
     database.execute(f"DROP TABLE IF EXISTS docs; CREATE TABLE docs (id int, vector vector({width}))")
     with database.cursor().copy("COPY docs FROM STDIN") as copy:
         for number, vector in enumerate(corpus):
             copy.write_row((number, str(vector.tolist())))
-    form, order, operators = f"({{}}::{kind}({width}))", "<#>", f"{kind}_ip_ops"
+    form, order, operators = "{}", "<#>", "vector_ip_ops"
     if kind == "bit":
         form, order, operators = f"(binary_quantize({{}})::bit({width}))", "<~>", "bit_hamming_ops"
     database.execute(f"CREATE INDEX ON docs USING hnsw ({form.format('vector')} {operators})")
@@ -135,17 +136,21 @@ def serve(path: Path, indexes: dict[str, Index]) -> None:
     def ndcg(scores: np.ndarray, rows: np.ndarray) -> float:
         return 100 * search(queries, qrels, found=best_first(scores, rows)).scores["ndcg@10"]
 
+    def ranked_again(rows: np.ndarray, documents: np.ndarray, asked: np.ndarray) -> float:
+        return ndcg(np.array([documents[each] @ query for each, query in zip(rows, asked, strict=True)]), rows)
+
     for name, index in indexes.items() if remedies else ():
-        scores, rows = index.search(unit(corpus), unit(queries))
+        scores, rows = index.search(*(plain_vectors := (unit(corpus), unit(queries))))
         plain = ndcg(scores, rows)
         for title, remedy in remedies.items():
             width = -(-(remedy.d + len(remedy.query_columns)) // index.divisor) * index.divisor
             vectors = remedy.corpus_vectors(width=width).compute(), remedy.query_vectors(queries, width=width).compute()
-            exported = ndcg(*index.search(*vectors))
-            ranked_again = None if remedy.bias is None else ndcg(scores - remedy.bias.compute()[rows], rows)
-            route = ranked_again if ranked_again is not None and index.is_coarse else exported
-            figures = ("" if each is None else f"{each:.1f}" for each in (plain, exported, ranked_again, route - plain))
-            row([path.stem, title, name, *figures, against(route - plain, 0)])
+            figures = [plain, ndcg(*index.search(*vectors))]
+            if index.is_coarse and remedy.query_columns:
+                figures += [ranked_again(rows, *each) for each in (plain_vectors, vectors)]
+            gain = figures[-1] - max(plain, figures[-2])
+            cells = [*(f"{each:.1f}" for each in figures), "", ""][:4]
+            row([path.stem, title, name, *cells, f"{gain:+.1f}", against(gain, 0)])
 
 
 def main(tasks: str, programs: str | None = None) -> None:
@@ -158,11 +163,10 @@ def main(tasks: str, programs: str | None = None) -> None:
     with contextlib.ExitStack() as stack:
         if programs:
             database = stack.enter_context(postgres(Path(programs).resolve()))
-            for kind in ("vector", "halfvec", "bit"):
+            for kind in ("vector", "bit"):
                 indexes[f"pgvector {kind}"] = Index(partial(in_pgvector, database, kind), kind == "bit")
-        timing.header(
-            "task", "remedy", "index", "plain", "exported", "plain, less the bias", "documented gain", "target"
-        )
+        again = "plain, ranked again", "plain, ranked again by the exported"
+        timing.header("task", "remedy", "index", "plain", "exported", *again, "the manual's gain", "target")
         for task in sorted(Path(tasks).resolve().rglob("*.npz")):
             serve(task, indexes)
 

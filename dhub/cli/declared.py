@@ -47,6 +47,7 @@ def command_of(analysis: Analysis) -> click.Command:
     params += [flag for output in analysis.outputs for flag in output.flags]
     if signature.read_options:
         params += flags.read_flags()
+        params += [flags.own_read_flag(name, option) for name, option in signature.own_options.items()]
     params += [*flags.run_flags(), *flags.CLUSTER, flags.JSON]
     return _AnalysisCommand(
         analysis.name.replace("_", "-"), callback=partial(_run, analysis), params=params, help=_help(analysis)

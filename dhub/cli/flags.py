@@ -65,7 +65,7 @@ def flag_for(parameter: Parameter, *aliases: str) -> click.Option:
         kind = CommaList(click.types.convert_type(get_args(parameter.type)[0]))
         default = ",".join(default) if isinstance(default, tuple) else default
     shown: dict[str, Any] = {"metavar": parameter.usage.metavar, "help": meaning, "show_default": True}
-    return click.Option([name, flag, *aliases], type=kind, default=default, multiple=name in REPEATED, **shown)
+    return click.Option([name, flag, *aliases], type=kind, default=default, multiple=name.endswith(REPEATED), **shown)
 
 
 def shared_flag(name: str, annotation: object) -> click.Option:
@@ -75,6 +75,13 @@ def shared_flag(name: str, annotation: object) -> click.Option:
 def read_flags() -> list[click.Option]:
     hints = get_type_hints(ReadOptions)
     return [shared_flag(name, hints[name]) for name in READ_OPTIONS]
+
+
+def own_read_flag(name: str, option: str) -> click.Option:
+    """A read option for one further input, such as --queries-header. The help leaves these out."""
+    flag = flag_for(Parameter.of(name, get_type_hints(ReadOptions)[option], None, ""))
+    flag.hidden = True
+    return flag
 
 
 def run_flags(names: Iterable[str] = RUN_OPTIONS) -> list[click.Option]:

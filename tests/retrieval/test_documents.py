@@ -183,3 +183,17 @@ def test_the_exact_lists_tell_whether_numbers_are_ids_or_rows():
 def test_bad_input(given, message):
     with pytest.raises(dhub.DhubError, match=message):
         dhub.evaluate(X, QUERIES, IDS, ids=IDS, query_ids=QUERY_IDS, **given())
+
+
+def test_no_search_finds_the_document_with_the_query_s_own_id():
+    corpus, ids = np.vstack([X, QUERIES]), np.append(IDS, QUERY_IDS)
+    how = {"query_ids": QUERY_IDS, "metric": "cosine"}
+    d = reference.distances(QUERIES, corpus, "cosine")
+    lists = np.argsort(d)[:, :11]
+    d[ROWS, ROWS + len(X)] = np.inf
+    tried = dhub.evaluate(corpus, QUERIES, IDS, ids=ids, reference=BANK, remedies=["csls", "nnn"], **how)
+    bias = reference.bias("csls", reference.distances(corpus, BANK, "cosine"), False)[0]
+    expected = [ndcg(np.argsort(values)[:, :10], ROWS).mean() for values in (d, d + bias)]
+    assert [row["ndcg@10"] for row in tried.rows[:2]] == pytest.approx(expected)
+    for rows in ({"ids": ids}, {"documents": ids}):
+        assert dhub.evaluate(corpus, QUERIES, IDS, found=lists, **rows, **how).scores == tried.scores

@@ -140,7 +140,7 @@ def test_a_remedy_finds_its_corpus_again_and_notices_a_change(monkeypatch):
         (lambda _: dhub.fit_remedy(X, "sinkhorn", temperature=0), "temperature must be finite and above 0, not 0"),
         (lambda _: dhub.fit_remedy(X, "nnn", strength=-1), "strength must be finite and above 0"),
         (lambda _: dhub.fit_remedy(X, "nnn", strength=0), "strength must be finite and above 0 for nnn"),
-        (lambda _: dhub.fit_remedy(X, "whiten", metric="dot"), "'whiten' needs .* and the metric is dot"),
+        (lambda _: dhub.fit_remedy(X, "whiten", metric="dot"), "needs the cosine metric"),
         (lambda _: dhub.fit_remedy(np.ones((9, 3)), "whiten"), "point in different directions"),
         (lambda _: dhub.fit_remedy(X, "nicdm", metric="cosine").corpus_vectors(), "--queries-like-corpus"),
         (lambda remedy: remedy.corpus_vectors(X[:, :5]), "have 5 features, and the corpus .* has 24"),

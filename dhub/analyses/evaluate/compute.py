@@ -11,7 +11,7 @@ import numpy as np
 
 from dhub.analyses.evaluate import trial
 from dhub.analyses.evaluate.documents import Chunking
-from dhub.analyses.evaluate.found import JoinedRun, join_run
+from dhub.analyses.evaluate.found import JoinedRun, join_run, queries_of
 from dhub.analyses.evaluate.judgements import Judged, NamedRows, join
 from dhub.analyses.evaluate.paired import array_of
 from dhub.analyses.evaluate.ranking import Ranker
@@ -67,8 +67,6 @@ class Evaluator:
     chunking: Chunking | None = field(init=False)
     found: JoinedRun | None = field(init=False, default=None)
     tried: Sequence[str] = field(init=False)
-    #: For each scored query, a document that it must not find, or −1.
-    own: np.ndarray | None = field(init=False)
     warnings: list[str] = field(init=False)
 
     def check(self, datasets: Mapping[str, Dataset]) -> None:
@@ -82,31 +80,29 @@ class Evaluator:
         for name in self.tried:
             requests.check_reduction(datasets, name, self.reduction_k)
         self.record = corpus_record(self.corpus, corpus)
-        asked = NamedRows("query", "--query-ids (query_ids=)", queries.source.shape[0], queries.ids)
-        documents = rows = NamedRows("document", "--ids (ids=)", corpus.source.shape[0], corpus.ids)
+        asked = NamedRows.of("query", "--query-ids (query_ids=)", queries)
+        documents = rows = NamedRows.of("document", "--ids (ids=)", corpus)
         self.chunking = chunking = None if corpus.groups is None else Chunking.of(corpus.groups)
         if chunking:
             documents = NamedRows("document", "--documents (documents=)", len(chunking.names), chunking.names)
             if k > documents.count:
                 raise InputError(f"k={k} exceeds the {documents.count:,} documents that --documents names.")
-        self.judged = join(self._qrels_for(asked), asked, documents)
-        self.own, self.warnings = None, list(self.judged.warnings)
+        self.judged = join(self._qrels_by_document(), asked, documents)
+        self.warnings = list(self.judged.warnings)
         if self.remedies and (count := len(self.judged.rows)) < FOLDS:
             raise InputError(f"Choosing a remedy takes at least {FOLDS} judged queries, and there are {count}.")
         chunks = (documents, chunking) if chunking else None
         if self.run:
+            asked = queries_of(self.run, asked, self.qrels.join)
             self.found = join_run(self.run, asked, self.judged.rows, rows, chunks, k, self.warnings.append)
 
-    def _qrels_for(self, queries: NamedRows) -> Qrels:
+    def _qrels_by_document(self) -> Qrels:
         """With chunks, a number that answers a query names a document, and no row."""
         answers = self.qrels.answers
         if not self.chunking or answers is None or answers.dtype == object:
             return self.qrels
-        if len(answers) != queries.count:
-            raise InputError(f"{self.qrels.name} has {len(answers):,} entries for {queries.count:,} queries.")
-        names = range(queries.count) if queries.ids is None else queries.ids[:]
-        pairs = zip(map(id_text, names), answers.tolist(), strict=True)
-        return Qrels(self.qrels.name, {query: {id_text(answer): 1.0} for query, answer in pairs if answer != -1})
+        named = [each if each == -1 else id_text(each) for each in answers.tolist()]
+        return replace(self.qrels, answers=np.array(named, object))
 
     def _scored(self, session: Session, data: Mapping[str, Data], judged: Judged) -> dict[str, Data]:
         used = {**data, "queries": only(data["queries"], judged.rows)}
@@ -128,8 +124,7 @@ class Evaluator:
         chunking = self.chunking and self.chunking.of_first(corpus.n)
         names, count = (chunking.names, len(chunking.names)) if chunking else (corpus.ids, corpus.n)
         judged, of_rows = self.judged.of_first(queries.n, count), chunking.of_rows if chunking else None
-        own = None if self.own is None else self.own[: len(judged.rows)]
-        ranker = Ranker(Graphs(session, self._scored(session, data, judged), 1), max(self.cutoffs), of_rows, own)
+        ranker = Ranker(Graphs(session, self._scored(session, data, judged), 1), max(self.cutoffs), of_rows, judged.own)
         scorer, repeats = Scorer.of(session, judged.relevant, self.cutoffs, count), first_copies(queries)
         lists = ranker.lists(self.metric, self.choice)
         part = Part(
@@ -146,7 +141,7 @@ class Evaluator:
         )
         scores = scorer.scores(lists)
         if self.found:
-            exact, lists = scores, self._found_lists(session, self.found, lists, own, count, part)
+            exact, lists = scores, self._found_lists(session, self.found, lists, judged.own, count, part)
             scores = scorer.scores(lists)
             part.summary |= {
                 "exact_scores": {name: values.mean() for name, values in exact.items()},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,6 +48,17 @@ class JoinedRun:
         return lists[best], best
 
 
+def queries_of(run: Run, queries: NamedRows, join: str | None) -> NamedRows:
+    """The queries as the run names them: by id, or by row number."""
+    meanings = queries.meanings(set(run.queries), join) if run.queries else [queries]
+    if len(meanings) > 1:
+        raise InputError(
+            f"The query numbers in {run.name} fit both as ids and as row numbers, which name different queries. "
+            "Pass --join id if they are ids, or --join position if they are row numbers."
+        )
+    return meanings[0]
+
+
 def _of_queries(run: Run, queries: NamedRows, scored: np.ndarray) -> np.ndarray:
     """For each scored query, its list's place in the run, or −1."""
     if run.queries is None:
@@ -84,7 +95,7 @@ def join_run(
     if run.entries.shape[1] < k:
         raise InputError(f"The lists in {run.name} have at most {run.entries.shape[1]:,} results, and k is {k:,}.")
     ways = {"documents": chunks[0]} if chunks else {}
-    ways |= ({} if rows.ids is None else {"ids": rows}) | {"rows": replace(rows, ids=None)}
+    ways |= ({} if rows.ids is None else {"ids": rows}) | {"rows": rows.numbered()}
     readings, partial = dict[str, np.ndarray](), []
     for way, named in ways.items():
         if readings and way == "ids" and len(np.unique(rows.ids[:])) < rows.count:  # type: ignore[index]

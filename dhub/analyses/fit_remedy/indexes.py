@@ -17,10 +17,11 @@ def how_to_fill(metric: str, features: int, query_columns: Sequence[float]) -> s
     )
 
 
-def suited(value_name: str | None) -> str:
-    """`value_name` is "bias" or "scale", if the remedy has one for each row."""
-    by = f"each row's {value_name}, from --table" if value_name else "these vectors"
+def suited(query_columns: Sequence[float]) -> str:
+    if not query_columns:
+        return "These vectors suit float, 8-bit, product-quantised and one-bit indexes."
     return (
-        "These vectors suit float and 8-bit indexes. Product-quantised and one-bit indexes can lose by them: keep the "
-        f"plain vectors in those, fetch 100 rows, and rank them again with {by}."
+        "These vectors suit float and 8-bit indexes only. Product-quantised and one-bit codes lose the further "
+        "columns, and can score far below plain search. Keep the plain vectors in such an index, fetch 100 rows, and "
+        "rank them again by their inner product with these."
     )

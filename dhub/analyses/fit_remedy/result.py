@@ -39,7 +39,7 @@ class Remedy(Result, PerPoint):
     """What a reduction needs to know of one corpus, as `fit_remedy` returns it.
 
     Pass it as `reduction=` to `knn`, `audit` or `evaluate`, which then spare the fit. Where its ranking is an inner
-    product in disguise, `corpus_vectors` and `query_vectors` let any vector index serve it.
+    product in disguise, `corpus_vectors` and `query_vectors` let a vector index serve it.
 
     Attributes
     ----------
@@ -260,7 +260,11 @@ class Remedy(Result, PerPoint):
             return [*found, serving.why_not(self.reduction, metric_name(self.metric, self.p))]
         if self.needs_bank:
             return [*found, f"It gives no vectors for an index: {serving.why_a_bank(self.reduction)}"]
-        return [*found, indexes.how_to_fill(self.metric, self.d, self.query_columns), indexes.suited(self._value_name)]
+        return [
+            *found,
+            indexes.how_to_fill(self.metric, self.d, self.query_columns),
+            indexes.suited(self.query_columns),
+        ]
 
     def _evidence(self) -> Text:
         if self.evidence:

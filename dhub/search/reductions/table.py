@@ -54,7 +54,6 @@ class _Named:
     #: For a vector index. It ranks as the distance plus a "bias", which is −1/2 times the corpus's statistic, or as
     #: the distance over the root of that statistic, its "scale".
     serves_as: Literal["bias", "scale"] | None = None
-    only_euclidean: bool = False
     #: The one metric that it is defined for, if there is one.
     only_under: str | None = None
 
@@ -162,7 +161,6 @@ add(
         meaning="DisSimLocal",
         statistics=scales.centroid_gap,
         rescaling=SQUARED_DIFFERENCE,
-        only_euclidean=True,
         only_under="euclidean",
     )
 )
