@@ -191,8 +191,8 @@ def test_no_search_finds_the_document_with_the_query_s_own_id():
     d = reference.distances(QUERIES, corpus, "cosine")
     lists = np.argsort(d)[:, :11]
     d[ROWS, ROWS + len(X)] = np.inf
-    tried = dhub.evaluate(corpus, QUERIES, IDS, ids=ids, reference=BANK, remedies=["csls", "nnn"], **how)
-    bias = reference.bias("csls", reference.distances(corpus, BANK, "cosine"), False)[0]
+    tried = dhub.evaluate(corpus, QUERIES, IDS, ids=ids, reference=X + 0.1, remedies=["csls", "nnn"], **how)
+    bias = reference.bias("csls", reference.distances(corpus, X + 0.1, "cosine"), False)[0]
     expected = [ndcg(np.argsort(values)[:, :10], ROWS).mean() for values in (d, d + bias)]
     assert [row["ndcg@10"] for row in tried.rows[:2]] == pytest.approx(expected)
     for rows in ({"ids": ids}, {"documents": ids}):

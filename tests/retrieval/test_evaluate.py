@@ -160,9 +160,10 @@ def test_bad_input(qrels, given, message):
         dhub.evaluate(X, QUERIES, qrels, **given)
 
 
-def test_numbers_that_could_be_rows_or_ids_are_warned_of():
-    with pytest.warns(dhub.DhubWarning, match="taken as rows of X, although they are ids too"):
-        by_rows = dhub.evaluate(X, QUERIES, ROWS, ids=ROWS[::-1])
+def test_numbers_that_could_be_rows_or_ids_stop_the_run():
+    with pytest.raises(dhub.DhubError, match="--join position"):
+        dhub.evaluate(X, QUERIES, ROWS, ids=ROWS[::-1])
+    by_rows = dhub.evaluate(X, QUERIES, ROWS, ids=ROWS[::-1], join="position")
     names = [f"d{row}" for row in ROWS]
     assert by_rows.scores == dhub.evaluate(X, QUERIES, names, ids=names).scores
 
