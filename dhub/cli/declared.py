@@ -14,7 +14,7 @@ import click
 
 from dhub.cli import flags
 from dhub.cli.clusters import client_for
-from dhub.cli.output import emit
+from dhub.cli.output import emit, json_of
 from dhub.declaration.analysis import Analysis
 from dhub.declaration.outputs import Invocation
 from dhub.declaration.parameters import Parameter, Usage
@@ -80,7 +80,7 @@ def _run(analysis: Analysis, /, workers: int | None, scheduler: str | None, as_j
     steps = [output.prepare(Invocation(job, bound.options, outputs, files)) for output in analysis.outputs]
     with client_for(workers, scheduler, on_devices) as client:
         result = analysis.run(job, replace(bound.options, client=client, whole_process=True))
-    emit(result, result.to_dict() if as_json else None, as_json)
+    emit(result, json_of(result) if as_json else None, as_json)
     if isinstance(result, Plan):
         return
     if bound.options.out:

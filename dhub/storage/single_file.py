@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dhub.errors import DhubError, NotFoundError, OutputError, StorageError
 from dhub.storage import files
 from dhub.storage.locations import absolute, is_local, redact
+from dhub.storage.scratch import Scratch
+from dhub.storage.stores import drafting
 
 
 def check_place(path: str | os.PathLike[str], overwrite: bool) -> None:
@@ -26,16 +28,31 @@ def check_place(path: str | os.PathLike[str], overwrite: bool) -> None:
             raise StorageError(f"Cannot write {name}: permission denied.")
 
 
+def _real(url: str) -> str:
+    return os.path.realpath(files.locate(url)[1])
+
+
+@contextlib.contextmanager
+def _draft_for(url: str) -> Iterator[str]:
+    """In a folder that the next run clears if this one is killed."""
+    if is_local(url):
+        with drafting(_real(url)) as draft:
+            yield draft
+    else:
+        with contextlib.closing(Scratch(None)) as folder:
+            yield folder.fresh()
+
+
 @contextlib.contextmanager
 def drafted(path: str | os.PathLike[str], overwrite: bool) -> Iterator[str]:
     """A local file to write, which then moves to `path`. A failure leaves `path` as it was."""
     check_place(path, overwrite)
     url = absolute(path)
-    place = os.path.realpath(files.locate(url)[1]) if is_local(url) else url
     try:
-        with files.publishing(place) as draft:
+        with _draft_for(url) as draft:
             yield draft
             check_place(path, overwrite)  # a file may have appeared meanwhile
+            os.replace(draft, _real(url)) if is_local(url) else files.upload(draft, url)
     except DhubError:
         raise
     except OSError as error:

@@ -17,7 +17,7 @@ from dhub.engine.job import Input, Job
 from dhub.errors import InputError, NotFoundError
 from dhub.metrics.metric import resolve
 from dhub.search.reductions.table import REDUCTIONS
-from dhub.storage import files, vector_exports
+from dhub.storage import files, vector_exports, written
 from dhub.storage.inputs.destination import refuse_overlaps
 from dhub.storage.locations import absolute, redact
 from dhub.storage.single_file import check_place
@@ -61,8 +61,9 @@ def _prepare(run: Invocation) -> Callable[[Remedy], None]:
             refuse_overlaps(absolute(options.out), run.job.reads)
     for name in run.files:
         run.check_apart(name)
+    replaces = {path: options.overwrite or written.is_left_over(path) for path in paths.values()}
     for path in paths.values():
-        vector_exports.check(path, options.overwrite)
+        vector_exports.check(path, replaces[path])
 
     def write(remedy: Remedy) -> None:
         for name, path in paths.items():
@@ -71,11 +72,13 @@ def _prepare(run: Invocation) -> Callable[[Remedy], None]:
                 if name == "vectors"
                 else {"queries": queries, "query_ids": run.flags["query_ids"]}
             )
-            remedy.write_vectors(path, width=width, overwrite=options.overwrite, scratch=options.scratch, **rows)
+            remedy.write_vectors(path, width=width, overwrite=replaces[path], scratch=options.scratch, **rows)
+            written.note(path)
             log.info("The %s are in %s.", name.replace("_", " "), redact(path))
         if arrays:
             remedy.write_arrays(arrays, overwrite=options.overwrite)
             log.info("The mean and the matrix are in %s.", redact(arrays))
+        written.finish(paths.values())
         if not (paths or arrays or options.out or "table" in run.files):
             log.warning("The remedy was not kept; add --out, --vectors or --table to keep it.")
 
