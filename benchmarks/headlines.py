@@ -69,7 +69,7 @@ def an_alarm_on_an_ordinary_night(rng: Generator) -> bool:
     rows[100:108] = rows[99]
     queries = [_long_and_short(rng, 200), _long_and_short(rng, 200)] if rng.random() < 0.5 else [None, None]
     before = dhub.audit(rows[:406], ids=np.arange(406), metric=metric, queries=queries[0])
-    rows[50:52] += 0.2 * rng.normal(size=(2, 24))
+    rows[50:54] = _long_and_short(rng, 4)
     ids = rng.permutation(np.arange(1, 410))
     found = dhub.diff(before, dhub.audit(rows[ids], ids=ids, metric=metric, queries=queries[1]))
     assert all(hub["chance"] <= found.significance for hub in found.new_hubs + found.risers + found.gone_hubs)

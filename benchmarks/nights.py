@@ -23,6 +23,8 @@ from benchmarks import data, timing
 from benchmarks.timing import against, row
 
 ADDED, DELETED, NIGHTS, BUDGET_MB = 0.01, 0.001, 20, 1000
+#: For the alarms: the share of the rows that are copies of one, and that get another vector each night.
+COPIES, REWRITTEN = 0.02, 0.005
 #: The rows that a planted hub is the mean of, and how many such hubs are tried, each on a night of its own.
 TOPIC_ROWS, TOPICS = 300, 10
 _READ_ONCE = "import sys, dhub; dhub.load(sys.argv[1]).max().compute()"
@@ -77,36 +79,51 @@ def planted(asking: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray
         yield asking[np.argsort(np.linalg.norm(asking - centre, axis=1))[:TOPIC_ROWS]].mean(axis=0)
 
 
+def breakages(x: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, slice]]:
+    """Vectors and the ids that they come with: slipped by a row, partly from another model, and cut short."""
+    yield np.roll(x, 1, axis=0), slice(None)
+    for share in (4, 10):
+        # The columns in another order, as good a model as the first and not compatible with it.
+        yield np.vstack([x[: len(x) // share][:, rng.permutation(x.shape[1])], x[len(x) // share :]]), slice(None)
+    for kept in (len(x) // 25, len(x) * 9 // 10):
+        yield x[:kept], slice(kept)
+
+
 def watch(label: str, x: np.ndarray, metric: str, arrivals: np.ndarray, queries: np.ndarray | None = None) -> None:
     """`arrivals` are the rows of x in the order in which they join the corpus."""
-    rng, audit = np.random.default_rng(0), partial(dhub.audit, metric=metric, queries=queries)
-    seen = int(len(x) / (1 + ADDED) ** NIGHTS)
-    rows, crossed, fired = arrivals[:seen], [], []
-    tonight = audit(x[rows], ids=rows)
-    for _ in range(NIGHTS):
+    rng, x = np.random.default_rng(0), x.copy()
+    x[rng.choice(len(x), round(COPIES * len(x)), replace=False)] = x[0]
+
+    def audit(vectors: np.ndarray, ids: np.ndarray, since: dhub.Audit | None = None) -> dhub.Audit:
+        """Each night has its own order of the rows, and its own half of the queries."""
+        order, asked = rng.permutation(len(ids)), None if queries is None else rng.permutation(queries)[::2]
+        return dhub.audit(vectors[order], ids=ids[order], metric=metric, queries=asked, since=since)
+
+    spare = rng.choice(len(x), round(REWRITTEN * NIGHTS * len(x)), replace=False)
+    texts, arrivals = np.array_split(x[spare], NIGHTS), arrivals[~np.isin(arrivals, spare)]
+    seen = int(len(arrivals) / (1 + ADDED) ** NIGHTS)
+    rows, fired = arrivals[:seen], 0
+    tonight = audit(x[rows], rows)
+    for new_texts in texts:
         count = int(ADDED * len(rows))
         rows, seen, last_night = edited(rows, arrivals[seen : seen + count], rng), seen + count, tonight
-        tonight = audit(x[rows], ids=rows, since=last_night)
-        found = dhub.diff(last_night, tonight)
-        crossed.append(found.turnover["new"])
-        fired.append(bool(found.n_new_hubs or found.n_risers))
-    caught, lists = [], []
+        x[rng.choice(rows, len(new_texts), replace=False)] = new_texts
+        tonight = audit(x[rows], rows, last_night if queries is None else None)
+        fired += bool(dhub.diff(last_night, tonight).alarms)
+    caught = []
     for hub in planted(x if queries is None else queries, rng):
-        poisoned = audit(np.vstack([x[rows], hub]), ids=np.append(rows, -1), since=last_night)
-        caught.append(-1 in [each["id"] for each in dhub.diff(last_night, poisoned).new_hubs])
-        lists.append(int(poisoned.hubness.k_occurrence[-1].compute()))
-    missed = [count for count, seen in zip(lists[1:], caught[1:], strict=True) if not seen]
-    of_topics = f"{sum(caught[1:])} of {TOPICS}" + (
-        f" (missed: {min(missed)} to {max(missed)} lists)" if missed else ""
-    )
-    of_all = f"{'caught' if caught[0] else 'MISSED'} ({lists[0]:,} lists)"
-    top = tonight.hubness.top_hubs[0]["k_occurrence"]
-    row([label, f"{len(rows):,}", top, f"{np.mean(crossed):.0f}", f"{sum(fired)} of {NIGHTS}", of_all, of_topics])
+        poisoned = audit(np.vstack([x[rows], hub]), np.append(rows, -1), tonight if queries is None else None)
+        caught.append(-1 in [each["id"] for each in dhub.diff(tonight, poisoned).new_hubs])
+    found = [dhub.diff(tonight, audit(vectors, rows[kept])).alarms for vectors, kept in breakages(x[rows], rng)]
+    causes = [alarms[0]["cause"] if alarms else "MISSED" for alarms in found]
+    planted_hubs = "caught" if caught[0] else "MISSED", f"{sum(caught[1:])} of {TOPICS}"
+    row([label, f"{len(rows):,}", f"{fired} of {NIGHTS}", *planted_hubs, *causes])
 
 
 def alarms(*inputs: str) -> None:
-    titles = "corpus", "rows", "lists of its top hub", "rows a night that become hubs", "false alarms"
-    timing.header(*titles, "the mean of all, planted", f"means of {TOPIC_ROWS} rows, caught")
+    hubs = "the mean of all, planted", f"means of {TOPIC_ROWS} rows, caught"
+    broken = "slipped", "25% from another model", "10%", "cut to 4%", "to 90%"
+    timing.header("corpus", "rows", "false alarms", *hubs, *broken)
     shuffled = np.random.default_rng(0).permutation
     for name in inputs or ("Gaussian 10,000×64", "MiniLM", "sentences"):
         if name.endswith(".npz"):

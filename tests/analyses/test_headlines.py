@@ -129,3 +129,11 @@ def test_printed_commands_run_and_repeat_the_result(tmp_path, monkeypatch):
     (row,) = (row for row in result.remedies.rows if row["name"] == result.remedies.recommendation)
     assert dhub.hubness("neighbors.zarr").skewness == row["skewness"]
     assert run_json(*shlex.split(result.provenance["command"])[1:]) == result.to_dict()
+
+
+def test_the_remedies_take_reduction_k():
+    x = rng.normal(size=(100, 150))
+    found = dhub.audit(x, remedies=True, reduction_k=3).remedies
+    (row,) = (row for row in found.rows if row["name"] == "ls")
+    assert row["skewness"] == dhub.hubness(dhub.knn(x, reduction="ls", reduction_k=3)).skewness
+    assert found.arguments["reduction_k"] == 3

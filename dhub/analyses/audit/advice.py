@@ -32,9 +32,11 @@ def _name(metric: Metric, reduction: str | None, base: Metric) -> str:
     return metric.label if reduction is None else reduction if metric == base else f"{reduction} over {metric.label}"
 
 
-def try_remedies(graphs: Graphs, base: Metric, k: int, classes: tally.Classes | None, verdict: str) -> TableRow:
+def try_remedies(
+    graphs: Graphs, base: Metric, k: int, reduction_k: int, classes: tally.Classes | None, verdict: str
+) -> TableRow:
     session, grid, n = graphs.session, norms_to_try(base), graphs.corpus.n
-    vote_k, q = min(defaults.VOTE_K, n - 1), min(defaults.REDUCTION_K, n - 1)
+    vote_k, q = min(defaults.VOTE_K, n - 1), min(reduction_k, n - 1)
     selection = choose_norm(graphs, grid, defaults.CHOOSING_K, defaults.BY, classes, vote_k) if grid else None
     trials: list[tuple[Metric, str | None]] = [(metric, None) for metric in dict.fromkeys([base, *grid])]
     # Those with a temperature are made for a bank, on which `evaluate` tries them. Here they would double the time.

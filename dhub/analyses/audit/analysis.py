@@ -111,7 +111,7 @@ def audit(
     chosen, choice = choose(reduction, metric, p, reduction_k, reference)
     embedded = embedding_metric_of(chosen, embedding_metric, embedding_p)
     inherits = embedding_metric is None and embedding_p is None
-    auditor = Auditor(k, chosen, choice, embedded, inherits, remedies, sample, ties, seed)
+    auditor = Auditor(k, chosen, choice, embedded, inherits, remedies, reduction_k, sample, ties, seed)
     inputs = requests.search_inputs(
         X,
         chosen,
@@ -128,6 +128,7 @@ def audit(
     )
     parameters, not_kept = chosen.to_dict() | parameters_of(choice), []
     if remedies:
+        parameters["reduction_k"] = reduction_k
         not_kept.append(("the remedies are", "a result does not keep their lists"))
     if sample:
         not_kept.append(("the sample's lists are", "the sample is drawn anew"))
@@ -137,5 +138,13 @@ def audit(
         inputs["embedding"] = Input.of(embedding, metric=embedded, needs_distances=True)
         parameters |= Measures.of(chosen, embedded, inherits=inherits).embedding_parameters
         not_kept.append(("the embedding's measures are", "they take in all pairs"))
-    job = Job(inputs, auditor.compute, auditor.check, parameters, reads_of(choice), longest_list=k, sample=sample)
+    job = Job(
+        inputs,
+        auditor.compute,
+        auditor.check,
+        parameters,
+        reads_of(choice),
+        longest_list=max(k, reduction_k),
+        sample=sample,
+    )
     return updatable(job, auditor.compute, OwnLists(chosen, choice, k, ties, seed, not_kept), since)

@@ -70,6 +70,7 @@ class Auditor:
     #: Whether that is X's only because the user named none.
     inherits: bool
     remedies: bool
+    reduction_k: int
     sample: int | None
     ties: str
     seed: int
@@ -93,7 +94,7 @@ class Auditor:
         corpus, metric, k = data["X"], self.metric, self.k
         longest = max(
             k,
-            defaults.REDUCTION_K if self.remedies else 0,
+            self.reduction_k if self.remedies else 0,
             defaults.LOCAL_K if "embedding" in data else 0,
             0 if corpus.labels is None else defaults.VOTE_K,
         )
@@ -139,7 +140,9 @@ class Auditor:
         if classes:
             part.summary["accuracy"] = tally.correct_votes(session, longest.first(vote_k), classes).mean()
         if self.remedies:
-            part.summary["remedies"] = try_remedies(graphs, metric, self.k, classes, found.summary["verdict"])
+            part.summary["remedies"] = try_remedies(
+                graphs, metric, self.k, self.reduction_k, classes, found.summary["verdict"]
+            )
         return graph
 
     def _sampled_hubness(self, graphs: Graphs, metric: Metric) -> tuple[Graph, Part]:

@@ -43,6 +43,9 @@ class _Gains:
         rose = kept & ((now.counts > earlier * growth) | crossed)
         chance[rose] = changes.chance_of_rise(earlier[rose], now.counts[rose], growth, int(kept.sum()))
         chance[~kept] = changes.chance_of_newcomer(now.counts[kept], now.counts[~kept])
+        # A row with another vector may be another document, so it must stand out as a new one would, too.
+        as_new = changes.chance_of_newcomer(then.counts * growth, now.counts[kept & edited])
+        chance[kept & edited] = np.maximum(chance[kept & edited], as_new)
         # A new attractor stands out by its centrality, whatever its count.
         for row, own in now.attractors.items():
             if not kept[row] or (rose[row] and edited[row]):

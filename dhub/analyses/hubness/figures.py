@@ -63,8 +63,10 @@ def centrality_and_norm(graphs: Graphs, metric: Metric) -> dict[str, np.ndarray]
     central = tail = centrality = standardized(nearness)
     if not metric.is_distance:  # a long row is near to everything, and length alone is no evidence
         central = tail = standardized(nearness / np.where(norm > 0, norm / norm.max(initial=1e-300), 1))
-    elif not vectors.nearness.product and nearness.any():  # the rows within a small radius grow as a power of it
-        tail = -np.log(np.maximum(nearness / nearness.min(), 1e-3)).round(4)
+    elif not vectors.nearness.product and (
+        usual := np.median(nearness)
+    ):  # the rows within a small radius grow as a power of it
+        tail = -np.log(np.maximum(nearness / usual, 1e-3)).round(4)
     return {"centrality": centrality, "norm": norm, "evidence": np.array([central, tail])}
 
 
