@@ -19,6 +19,7 @@ from dhub.engine.costs import Pass, RowSetCost
 from dhub.engine.destination import Destination
 from dhub.engine.devices import wants_devices
 from dhub.engine.job import Job
+from dhub.engine.lazy_inputs import previewed
 from dhub.engine.opening import open_inputs, open_session, validate_inputs
 from dhub.engine.options import RunOptions
 from dhub.engine.pruning import pilot
@@ -137,8 +138,8 @@ def estimate(job: Job, options: RunOptions) -> dict[str, Any]:
         logging.getLogger("dhub").warning("A dry run uses no card: its figures are those of the job on the CPU.")
         options = replace(options, device=None)
     _check_output(job, options)
-    with open_session(options) as session, contextlib.closing(Scratch(options.scratch)) as folder:
-        resources, datasets = session.resources, open_inputs(job.inputs, session, folder.fresh)
+    with open_session(options) as session:
+        resources, datasets = session.resources, open_inputs(previewed(job.inputs), session, lambda: None)
         job.check(datasets)
         counts = {role: dataset.source.shape[0] for role, dataset in datasets.items()}
         rows, largest = _FIRST_ROWS + 2 * job.longest_list, max(counts.values(), default=0)

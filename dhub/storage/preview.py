@@ -12,21 +12,22 @@ from dhub.errors import InputError
 from dhub.storage.source import Source
 from dhub.storage.subset import stack
 
-_KEPT_VALUES = 2**21
+KEPT_VALUES = 2**21
 
 
 class Preview(Source):
     """It has the input's true shape, but keeps only the first rows, which stand in for the others."""
 
-    def __init__(self, blocks: Iterable[Any], name: str) -> None:
+    def __init__(self, blocks: Iterable[Any], name: str, length: int | None = None) -> None:
+        """With the `length` of a dense input, its first block is enough."""
         kept: list[Any] = []
         rows = width = values = 0
         for given in blocks:
             if not (count := given.shape[0]):
                 continue
             block = given.reshape(count, -1) if isinstance(given, np.ndarray) else given.tocsr()
-            if values < _KEPT_VALUES:
-                kept.append(block[: 1 + count * (_KEPT_VALUES - values) // max(block.size, 1)].copy())
+            if values < KEPT_VALUES:
+                kept.append(block[: 1 + count * (KEPT_VALUES - values) // max(block.size, 1)].copy())
             rows, width, values = rows + count, max(width, block.shape[1]), values + block.size
             if not isinstance(block, np.ndarray):
                 self.nnz, self.max_row_nnz = values, max(self.max_row_nnz, int(np.diff(block.indptr).max()))
@@ -37,7 +38,7 @@ class Preview(Source):
                 part.resize((part.shape[0], width))
                 part.sum_duplicates()
         self._first = stack(kept)
-        self.name, self.shape, self.dtype = name, (rows, width), self._first.dtype
+        self.name, self.shape, self.dtype = name, (length or rows, width), self._first.dtype
 
     def read(self, start: int, stop: int) -> Rows:
         return self._first[np.arange(start, stop) % self._first.shape[0]]

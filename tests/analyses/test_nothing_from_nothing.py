@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import dhub
-from benchmarks.headlines import CLAIMS, false_claims, verdicts
+from benchmarks.headlines import CLAIMS, a_best_p_for_random_labels, false_claims, verdicts
 
 
 @pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.__name__)
 def test_false_claims_are_rare(claim):
-    assert false_claims(claim, 20) <= 1
+    # This test of significance errs in 3 draws of 100, which 20 draws cannot tell from 5.
+    draws = 100 if claim is a_best_p_for_random_labels else 20
+    assert false_claims(claim, draws) <= draws / 20
 
 
 @pytest.mark.parametrize("features", [2, 10, 11, 30, 40, 300])
