@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -15,6 +14,7 @@ from benchmarks.timing import against, best_of, chosen, row
 
 
 def seconds(x: np.ndarray, **how: Any) -> float:
+    how["accept"] = "fill-value"
     with data.stored(x) as store:
         dhub.knn(store, **how)
         return best_of(partial(dhub.knn, store, **how), patience=1)
@@ -42,7 +42,6 @@ def long_lists() -> None:
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".*fill value", dhub.DhubWarning)
     print(timing.machine())
     timing.header("work", "dhub, s", "compared with, s", "ratio", "target")
     extreme_values()

@@ -82,6 +82,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         memory: str | int | None = None,
         scratch: str | None = None,
         device: str = "cpu",
+        accept: str | tuple[str, ...] = (),
     ) -> None:
         self.n_neighbors = n_neighbors
         self.mode = mode
@@ -94,6 +95,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.memory = memory
         self.scratch = scratch
         self.device = device
+        self.accept = accept
 
     def fit(self, X: ArrayLike | Rows, y: object = None) -> Self:
         """Find the training rows' neighbours among each other.
@@ -122,6 +124,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             raise InputError(f"n_neighbors={k} must be below the number of training rows, n_samples={X.shape[0]}.")
         # Kept as fitted, so that a later set_params cannot give new rows another distance than training rows.
         search = {name: getattr(self, name) for name in ("metric", "p", "reduction", "reduction_k", "ties", "seed")}
+        search["accept"] = self.accept
         search |= self._fitted_reduction(X, search)
         indices, distances = knn(X, k, **search, **self._running())._lists()
         self._search, self._mode, self._training, self._keys = search, mode, X, _row_keys(X)
@@ -167,7 +170,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         checked = DECLARED["knn"].signature.bind(X, **search).arguments
         metric, choice = choose(self.reduction, self.metric, self.p, checked["reduction_k"], None)
         assert choice
-        inputs = search_inputs(X, metric, metric_is_default=False)
+        inputs = search_inputs(checked["X"], metric, metric_is_default=False)
         job = remedy_job(inputs, metric, choice, checked["ties"], checked["seed"], for_index=False)
         remedy = execute(job, RunOptions(**self._running()))
         return {"reduction": replace(Fitted.of(remedy).in_memory(), for_like_rows=True)}

@@ -63,7 +63,8 @@ def _why_no_distances(source: Source) -> str | None:
         )
     if np.triu(corner, 1).any() != np.tril(corner, -1).any():
         return "has values on one side of its diagonal only. Save the whole matrix, as D + D.T."
-    if np.mean(others == 0) > 0.5 and others.any():
+    # Copies are at distance 0 too, but each has the row of the first point at that distance.
+    if np.mean(others == 0) > 0.5 and not np.allclose(corner, corner[(corner == 0).argmax(axis=1)]):
         return (
             "looks like a graph: most of its values are 0, which as a distance is the nearest. If 0 stands for no "
             "edge, pass it as a sparse matrix of distances to `dhub hubness`."

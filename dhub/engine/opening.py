@@ -15,6 +15,7 @@ from dhub.engine.budget import parse_memory
 from dhub.engine.devices import Devices, wants_devices
 from dhub.engine.doubts import check_values, dominant_column
 from dhub.engine.job import Input
+from dhub.engine.lazy_inputs import computed_together
 from dhub.engine.options import RunOptions
 from dhub.engine.rounding import without_rounding
 from dhub.engine.runners.choice import open_runner
@@ -60,6 +61,7 @@ def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable
         return staging()
 
     paths = {role: location_of(given.data) for role, given in inputs.items()}
+    inputs = computed_together(inputs, staging, session.resources.driver_bytes)
     for role, given in inputs.items():
         beside = None
         if corpus := datasets[given.like] if given.like else None:
@@ -78,6 +80,7 @@ def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable
             "alone": len(inputs) == 1,
             "usual_key": "neighbors" if given.lists else None,
             "lists": given.lists,
+            "has_ids": given.lists and role != first and datasets[first].ids is not None,
             "arguments": given.arguments,
             "offers": given.offers,
             "others": frozenset(filter(None, paths.values())) - {paths[role]},

@@ -198,7 +198,9 @@ class Result(ABC):
         return f"{terminal.render(self._document())}\n\n{read}".rstrip()
 
     def _repr_html_(self) -> str:
-        return html.cell(self._page(Extra(self._method(), "How it was computed")))
+        page = self._page(Extra(self._method(), "How it was computed"))
+        read = [Paragraph(line, "muted") for each in self._inputs().values() for line in describe(each).splitlines()]
+        return html.cell(replace(page, nodes=[*page.nodes[:-1], *read, page.nodes[-1]]))
 
 
 def _setting(value: object) -> str:

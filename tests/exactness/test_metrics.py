@@ -154,7 +154,7 @@ def test_conventions_where_a_formula_has_no_value():
 def test_a_fill_value_is_named(form, fill):
     x = np.random.default_rng(0).standard_normal((500, 6)).astype(np.float32)
     x[[321, 400], [4, 2]] = fill
-    with pytest.warns(dhub.DhubWarning, match="in row 321, column 4 .* fill value"):
+    with pytest.raises(dhub.DhubError, match=r"in row 321, column 4 .* fill value"):
         dhub.knn(form(x), 3)
 
 

@@ -117,7 +117,7 @@ def with_huge_cells(seed, dtype, sparse=False):
 def test_lists_with_huge_cells(how, seed, ties, layout, sparse):
     x = with_huge_cells(seed, [np.float32, np.float64][seed % 2], sparse)
     with cut_into(*layout):
-        graph = dhub.knn(scipy.sparse.csr_array(x) if sparse else x, 4, ties=ties, seed=7, **how)
+        graph = dhub.knn(scipy.sparse.csr_array(x) if sparse else x, 4, ties=ties, seed=7, accept="fill-value", **how)
     assert_brute_force(graph, reference.distances(x, **how), 4, ties, True)
 
 
@@ -127,7 +127,7 @@ def test_reductions_with_huge_cells(reduction):
     # These rows are near each other, but too few to fill a neighbourhood, so their scales are huge too.
     x[5::25, 2] = 1e70
     with cut_into(3, 10**6):
-        graph = dhub.knn(x, 1, reduction=reduction, reduction_k=10, seed=3)
+        graph = dhub.knn(x, 1, reduction=reduction, reduction_k=10, seed=3, accept="fill-value")
     assert_definition(graph, reduction, x, 1, 10, {})
 
 

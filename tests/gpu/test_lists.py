@@ -17,7 +17,7 @@ METRICS, TIES = ("euclidean", "cosine", "dot"), ("nearest", "index", "random")
 
 def on_both(x, k, **how):
     """The card's indices."""
-    graphs = (dhub.knn(x, k, seed=3, device=device, **how) for device in ("cuda", "cpu"))
+    graphs = (dhub.knn(x, k, seed=3, device=device, accept="fill-value", **how) for device in ("cuda", "cpu"))
     (indices, distances), (expected, expected_distances) = (dask.compute(g.indices, g.distances) for g in graphs)
     np.testing.assert_array_equal(indices, expected)
     assert distances.tobytes() == expected_distances.tobytes()

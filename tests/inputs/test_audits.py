@@ -12,6 +12,8 @@ from tests.pipelines.commands import run, run_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2 data")
 CORPUS, QUERIES = X[:300], X[300:340]
+#: Ties then fall alike whether or not a format has ids.
+BY_ROW = ("--ties", "nearest")
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +23,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def expected():
-    return dhub.audit(X)
+    return dhub.audit(X, ties="nearest")
 
 
 def nearest(queries, corpus, k=10):
@@ -35,7 +37,7 @@ def stored_lists():
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_audit(tmp_path, expected, name):
     WRITERS[name](tmp_path / name)
-    found = run_json("audit", name, "--out", "result.zarr")
+    found = run_json("audit", name, "--out", "result.zarr", *BY_ROW)
     np.testing.assert_array_equal(stored_lists(), nearest(X, X, 11)[:, 1:])
     for key in ("n", "d", "tie_share", "concentration", "intrinsic_dimension"):
         assert found[key] == pytest.approx(getattr(expected, key), rel=1e-5)
@@ -63,7 +65,7 @@ def test_conversion_keeps_label_and_id_columns():
 
 def test_ann_benchmarks_queries():
     writers.hdf5("ann.hdf5", {"train": CORPUS, "test": QUERIES, "neighbors": nearest(QUERIES, CORPUS)})
-    run("audit", "ann.hdf5", "--queries", "ann.hdf5", "--queries-key", "test", "--out", "result.zarr")
+    run("audit", "ann.hdf5", "--queries", "ann.hdf5", "--queries-key", "test", "--out", "result.zarr", *BY_ROW)
     np.testing.assert_array_equal(stored_lists(), nearest(QUERIES, CORPUS))
 
 
@@ -75,7 +77,7 @@ def test_libsvm_queries_take_the_corpuss_width_and_first_index(corpus):
     dump_svmlight_file(queries, LABELS[300:340], "queries.svm", zero_based=True)
     run("convert", "corpus.svm", "store.zarr")
     found, lists = (
-        run_json("audit", corpus, "--queries", "queries.svm", "--out", "result.zarr"),
+        run_json("audit", corpus, "--queries", "queries.svm", "--out", "result.zarr", *BY_ROW),
         nearest(queries, CORPUS),
     )
     np.testing.assert_array_equal(stored_lists(), lists)
@@ -97,14 +99,14 @@ def test_csv_queries_leave_out_what_the_corpus_does(columns, flags):
     table = writers.frame().assign(kind=LABELS, number=np.arange(len(X)) * 7)
     table[:300].to_csv("corpus.csv", index=False)
     table[300:340][[*writers.frame(), *columns]].to_csv("queries.csv", index=False)
-    run("audit", "corpus.csv", "--queries", "queries.csv", *flags, "--out", "result.zarr")
+    run("audit", "corpus.csv", "--queries", "queries.csv", *flags, "--out", "result.zarr", *BY_ROW)
     np.testing.assert_array_equal(stored_lists(), nearest(QUERIES, CORPUS))
 
 
 def test_queries_without_columns_ignore_the_corpuss_drop():
     writers.frame(CORPUS).assign(weight=0.5).to_csv("corpus.csv", index=False)
     np.save("queries.npy", QUERIES)
-    run("audit", "corpus.csv", "--queries", "queries.npy", "--drop", "weight", "--out", "result.zarr")
+    run("audit", "corpus.csv", "--queries", "queries.npy", "--drop", "weight", "--out", "result.zarr", *BY_ROW)
     np.testing.assert_array_equal(stored_lists(), nearest(QUERIES, CORPUS))
 
 
@@ -114,7 +116,7 @@ def test_csv_queries_without_a_header_may_have_the_label_column_or_not(labelled)
     table = np.c_[LABELS, X]
     np.savetxt("corpus.csv", table[:300], delimiter=",")
     np.savetxt("queries.csv", table[300:340, 1 - labelled :], delimiter=",")
-    run("audit", "corpus.csv", "--queries", "queries.csv", "--labels", 0, "--out", "result.zarr")
+    run("audit", "corpus.csv", "--queries", "queries.csv", "--labels", 0, "--out", "result.zarr", *BY_ROW)
     np.testing.assert_array_equal(stored_lists(), nearest(QUERIES, CORPUS))
 
 

@@ -157,6 +157,7 @@ def hubness_job(
         ).with_ids(ids)
 
     def trial(session: Session, data: Mapping[str, Data]) -> Part:
+        tally.reserve(session, known or 0)
         rows, width = data["graph"].n, data["graph"].source.max_row_nnz or data["graph"].source.shape[1]
         return describe(session, foreign.any_lists(rows, width, rows), rows, False)
 

@@ -35,6 +35,8 @@ class Request:
     offers: tuple[str, ...] = ("labels", "ids")
     #: Whether it holds neighbour lists, and no vectors.
     lists: bool = False
+    #: For lists, whether their corpus has ids.
+    has_ids: bool = False
     #: False if `drop` and `keep` may name the columns of another input.
     alone: bool = True
     #: The run's other inputs, which are no shards of this one.

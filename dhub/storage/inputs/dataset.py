@@ -20,8 +20,8 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.destination import location_of, replacing, writing
 from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.ids import id_text, keys_of, repeated
-from dhub.storage.inputs.joins import RowNames, carried_names, join_features, join_rows, rearranged
-from dhub.storage.inputs.memory import is_a, origin_of
+from dhub.storage.inputs.joins import CARRIED, RowNames, carried_names, join_features, join_rows, rearranged
+from dhub.storage.inputs.memory import index_of, is_a, origin_of
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.reading import name_of, read_input
 from dhub.storage.inputs.recoded import RecodedSource, recoded_blocks
@@ -125,7 +125,11 @@ def _joined(
         columns = join_features(ids, dataset.feature_names, (name, name), way).order
         dataset = replace(dataset, feature_names=ids)
     if corpus:
-        join = join_features(corpus.named_features, dataset.named_features, (corpus.source.name, name), way)
+        # A table has left out its further columns already, so one that is still wider comes from another model.
+        wider = dataset.columns is not None and dataset.source.shape[1] > corpus.source.shape[1]
+        join = join_features(
+            corpus.named_features, None if wider else dataset.named_features, (corpus.source.name, name), way
+        )
         columns = join.order
         told.append(f"the features of {name} to those of {corpus.source.name} {join.how}")
     if beside:
@@ -313,10 +317,14 @@ class _OpenedInput:
             if what in self._outside:
                 found[what], how = read_joined(self._outside[what], name, rows, request.options, self._names, self.name)
                 self._joins.append(how)
+                if what == "ids" and not self._names:  # a Series of ids brings the index that its frame's labels have
+                    self._names = carried_names(
+                        clean_carried(dict(zip([CARRIED], index_of(self._outside[what]), strict=False)), rows)
+                    )
             elif what in own:
                 found[what] = read_vector(own[what], f"{name} of {self.name}", rows=rows)
             if what == "ids" and what in found:
-                column = request.wanted[what] if what in self.contents.answered else ""
+                column = request.wanted[what] if what in self.contents.answered else "id"
                 self._names.insert(0, RowNames(found[what], column))
         for names in (names for names in self._names if names.is_id and "ids" not in found):
             if not gaps(names.values).any() and not len(repeated(keys_of(names.values))):

@@ -61,7 +61,7 @@ def _rows_within(value: object, path: str) -> str | None:
     """The expression for a database's answer: a list of records at any depth, or lists side by side."""
     if not isinstance(value, dict) or len(value) > 16:
         return None
-    lists = {key: each for key, each in value.items() if isinstance(each, list) and each}
+    lists = {key: each for key, each in value.items() if isinstance(each, list) and len(each) > 1}
     for rows in lists.values():
         if isinstance(rows[0], list) and "columns" not in value:
             columns = [other for other in lists if len(lists[other]) == len(rows) and lists[other][0] != {}]
@@ -92,7 +92,9 @@ def open_table(request: Request) -> InputTable:
     except text.LongLineError as error:
         raise _one_document(request) from error
     first = list(_rows(lines, 1, request))
-    if len(first) == 1 and (any(map(_holds_rows, first[0].values())) or _holds_rows(first[0], 8)):
+    if len(first) == 1 and (
+        any(map(_holds_rows, first[0].values())) or _holds_rows(first[0], 8) or _rows_within(first[0], "")
+    ):
         raise _one_document(request)
     names = list(dict.fromkeys(key for row in first for key in row))
     head = [_array(first, name, request.lists) for name in names]

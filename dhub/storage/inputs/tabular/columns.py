@@ -42,12 +42,16 @@ def choose(request: Request, columns: list[Column]) -> ColumnChoice:
     names = [column.name for column in columns]
     find = ColumnFinder(request.name, names)
     taken = {what: at for what, name in request.wanted.items() if (at := find.maybe(name)) is not None}
-    dropped, kept = _dropped_and_kept(request, names, find)
+    dropped, kept = (
+        {at for name in given for at in find.all(name)} for given in (request.options.drop, request.options.keep)
+    )
     for at in kept:
         if columns[at].sample is None and not request.lists:
             raise InputError(f"--keep {names[at]}: that column of {request.name} does not hold single numbers.")
     unused = [c for at, c in enumerate(columns) if at not in {*dropped, *kept, taken.get("ids")}]
     roles = {what: columns[at] for what, at in taken.items()} | naming_columns(request, unused)
+    if features := _as_in_corpus(request, columns):
+        return ColumnChoice(features, roles)
     naming = set(map(id, roles.values()))
     free = {at: c for at, c in enumerate(columns) if at not in dropped and (at in kept or at not in taken.values())}
     if (key := request.options.key) is not None and any(_is_vector(c) or c.kind == "unread" for c in free.values()):
@@ -94,11 +98,11 @@ def naming_columns(request: Request, columns: list[Column]) -> dict[str, Column]
     if any(map(is_id_column, (column.name for column in found.values()))):
         return found
     for names in (names for names in request.partner if names.is_id):
-        index, others = None, [c for c in single if isinstance(c.example, str) or ID_NAME.fullmatch(c.name)]
+        index, others = None, [c for c in single if c.texts or (c.sample is not None and ID_NAME.fullmatch(c.name))]
         for column in (c for c in others if not any(c is each for each in found.values())):
             index = index or IdIndex(keys_of(names.values))
-            first = keys_of(np.array([column.example], object) if column.sample is None else column.sample)
-            if (index.rows_of(first) >= 0).all() and not len(repeated(first)):
+            first = keys_of(np.array(column.texts, object) if column.sample is None else column.sample)
+            if (index.rows_of(first) >= 0).any() and not len(repeated(first)):
                 return found | {CARRIED + (names.column or "id"): column}
     other = next((c for c in single if ID_NAME.fullmatch(c.name) and not c.is_index), None)
     return ({CARRIED + other.name: other} if other else {}) | found
@@ -152,6 +156,8 @@ def _by_key(request: Request, key: str, free: list[Column]) -> Column:
 
 def _choose_vector(request: Request, vectors: list[Column], numbers: int) -> Column | None:
     """The column of vectors, unless the numeric columns are the matrix."""
+    if request.has_ids and (named := [each for each in vectors if each.name == f"{request.usual_key}_id"]):
+        return named[0]  # dhub's export holds both, and only the ids survive a new order of the corpus
     if usual := [each for each in vectors if request.corpus_columns.get(each.name) or each.name == request.usual_key]:
         return usual[0]
     if request.lists:  # beside their distances
@@ -235,20 +241,14 @@ class ColumnFinder:
         return [at for part in name.split(",") for at in self.all(part.strip())] if "," in name else []
 
 
-def _dropped_and_kept(request: Request, names: list[str], find: ColumnFinder) -> tuple[set[int], set[int]]:
-    """Queries that have all their corpus's features follow its choices, and may lack what it left out."""
+def _as_in_corpus(request: Request, columns: list[Column]) -> list[Column] | None:
+    """Queries that have all their corpus's features take just those, unless their numbering goes on beyond them."""
     roles = request.corpus_columns
-    features = {name for name, is_feature in roles.items() if is_feature}
-    dropped, kept = (
-        {at for name in given for at in find.all(name)} for given in (request.options.drop, request.options.keep)
-    )
-    # A lone feature may be a column of vectors, beside which the queries' --key can name another.
-    if len(features) > 1 and features <= set(names):
-        ignored = {at for at, name in enumerate(names) if roles.get(name) is False and not is_id_column(name)}
-        return ignored | {at for at in dropped if names[at] not in roles}, {
-            at for at, name in enumerate(names) if name in features
-        }
-    return dropped, kept
+    features = [column for column in columns if roles.get(column.name) and column.sample is not None]
+    stems = {re.sub(r"\d+", "0", column.name) for column in features}
+    wider = any(re.sub(r"\d+", "0", column.name) in stems for column in columns if column.name not in roles)
+    # A lone feature may be a column of vectors, beside which the queries' key can name another.
+    return features if len(features) == sum(roles.values()) > 1 and not wider else None
 
 
 def _names_a_role(name: str, coordinates: bool) -> bool:

@@ -44,6 +44,8 @@ class Column:
     holds: str = ""
     #: Its first value, if that is bytes or text.
     example: bytes | str | None = None
+    #: The first cells of a column of text, by which it may be known as one of ids.
+    texts: tuple[str, ...] = ()
     #: The size of a cell of the table's column.
     cell_bytes: int = 0
     #: Whether the table marks it as its index.
@@ -132,7 +134,8 @@ def columns_in(
     else:
         found, width, holds = _contents(name, head)
         example = [] if pa.types.is_nested(kind) or pa.types.is_temporal(kind) else head.drop_null()[:1].to_pylist()
-        yield Column(name, found, source, path, width, holds=holds, example=next(iter(example), None))
+        texts = tuple(head.drop_null()[:FEW_ROWS].to_pylist()) if is_text(kind) and found == "other" else ()
+        yield Column(name, found, source, path, width, holds=holds, example=next(iter(example), None), texts=texts)
 
 
 def _bits(name: str, head: pa.Array) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 
@@ -11,10 +12,10 @@ import pyarrow.compute as pc
 
 from dhub.errors import InputError
 from dhub.storage.inputs.ids import keys_of_text
-from dhub.storage.inputs.spellings import body_of
 from dhub.storage.inputs.tabular.blocks import Place
 from dhub.storage.inputs.tabular.kinds import is_list, is_text, plain
 
+_ENTRY = re.compile(r"""(?:np\.\w+\()?(?:'([^']*)'|"([^"]*)"|([^\s,;|()]+))""")
 _FRACTION = r"^(-?\d+\.\d*([eE][-+]?\d+)?|0|-?[1-9]\d{0,14})$"
 
 
@@ -33,11 +34,10 @@ def list_blocks(batches: Iterable[tuple[list[pa.Array], Place]], one_column: boo
 
 def _of_cells(cells: pa.Array, place: Place) -> np.ndarray:
     if is_text(cells.type):
-        bodies = [body_of(cell or "") for cell in cells.to_pylist()]
-        if None in bodies:
-            raise InputError(f"{place(bodies.index(None))} has a list that is cut off.")
-        spelled = pa.array(bodies, pa.string())
-        cells = pc.split_pattern_regex(spelled, r"\s*[,;|]\s*|\s+")
+        entries = list(map(_entries, cells.fill_null("").to_pylist()))
+        if None in entries:
+            raise InputError(f"{place(entries.index(None))} has a list that is cut off.")
+        cells = pa.array(entries, pa.list_(pa.string()))
     if not is_list(cells.type):
         raise InputError(f"{place(0)} holds {cells.type}, not a list.")
     lengths = cells.value_lengths().fill_null(0).to_numpy()
@@ -45,6 +45,15 @@ def _of_cells(cells: pa.Array, place: Place) -> np.ndarray:
     owners = np.repeat(np.arange(len(cells)), lengths)
     block[np.arange(block.shape[1]) < lengths[:, None]] = _keys(plain(cells.flatten()), lambda at: place(owners[at]))
     return block
+
+
+def _entries(cell: str) -> list[str] | None:
+    """Of a list as Python, NumPy, JSON or Postgres writes it."""
+    if (body := cell.strip()).startswith(("[", "{", "(")):
+        if not body.endswith(("]", "}", ")")):
+            return None
+        body = body[1:-1]
+    return ["".join(parts) for parts in _ENTRY.findall(body)]
 
 
 def _keys(entries: pa.Array, place: Place) -> np.ndarray:
