@@ -19,7 +19,8 @@ from dhub.kernels.listed import add_unions
 from dhub.metrics.metric import Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.choice import ReductionChoice, check_bank, choose
+from dhub.search.reductions.bank import check_bank
+from dhub.search.reductions.choice import ReductionChoice, choose
 from dhub.search.reductions.table import MutualProximity, Rescaled, Whitening
 from dhub.search.reductions.whitening import whitened
 from dhub.storage.inputs import Dataset

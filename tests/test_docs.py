@@ -67,6 +67,15 @@ def write_inputs():
         pd.DataFrame({"id": ids, "package": packages, "vector": list(rows)}).to_parquet(f"{name}.parquet")
     np.save("found.npy", np.argsort(-X[:20] @ corpus.T)[:, :10])
     np.save("bank.npy", bank)
+    chunks = {"id": range(2 * len(corpus)), "document": [f"corpus-{row // 2}" for row in range(2 * len(corpus))]}
+    pd.DataFrame(chunks | {"vector": list(np.repeat(corpus, 2, axis=0))}).to_parquet("chunks.parquet")
+    pd.DataFrame({"id": ["new-0", "new-1"], "vector": list(corpus[:2] + 1)}).to_parquet("new.parquet")
+    results = (
+        (query, row, rank)
+        for query, rows in enumerate(np.argsort(-judged @ corpus.T)[:, :10])
+        for rank, row in enumerate(rows)
+    )
+    Path("run.txt").write_text("".join("judged-{} Q0 corpus-{} {} 0 mine\n".format(*each) for each in results))
     Path("qrels.tsv").write_text("".join(f"judged-{row}\tcorpus-{row}\t1\n" for row in range(len(judged))))
 
 

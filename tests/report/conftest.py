@@ -37,6 +37,7 @@ def results(points):
     (corpus, queries, bank), names = hub_ridden(140), MARKUP * 20
     how = {"ids": names, "query_ids": names, "metric": "cosine", "reference": bank, "remedies": True}
     evaluation = dhub.evaluate(corpus, queries, np.arange(140), **how)
+    named = {"query_ids": [f"{name} {row}" for row, name in enumerate(names)]}
     return {
         "audit": dhub.audit(X, labels=labels, ids=ids, groups=ids, remedies=True, embedding=X[:, :8]),
         "unlabelled remedies": dhub.audit(X, remedies=True, metric="cosine"),
@@ -48,6 +49,11 @@ def results(points):
         "evaluation": evaluation,
         "remedy": evaluation.remedy,
         "scores": dhub.evaluate(corpus, queries[:3], [0, -1, 2], ids=names),
+        "found": (
+            found := dhub.evaluate(corpus, queries, np.arange(140), found=dhub.knn(corpus, queries=queries), **named)
+        ),
+        "two searches": dhub.diff(dhub.evaluate(corpus, queries, np.arange(140), metric="dot", **named), found),
+        "whiten": dhub.fit_remedy(corpus, "whiten", ids=names),
         "knn": graph,
         "hubness": dhub.hubness(graph, labels=labels),
         "recall": dhub.recall(X, graph, ids=ids),

@@ -238,5 +238,8 @@ def test_repeats_in_a_bank_count_once():
         remedy = dhub.fit_remedy(X, "nnn", reference=log)
     expected = reference.bias("nnn", reference.distances(X, BANK), False, 0.75, None)[0]
     np.testing.assert_allclose(remedy.bias, expected)
+    rounded = np.tile(log, 3) * (1 + 1e-6 * np.random.default_rng(0).normal(size=(300, 72)))
+    assert dhub.fit_remedy(np.tile(X, 3), "nnn", reference=rounded, metric="cosine").n_reference == len(BANK)
+    np.testing.assert_array_equal(*(dhub.knn(X, reduction="nnn", reference=each).distances for each in (log, BANK)))
     with pytest.raises(dhub.DhubError, match="leaves 3, and the reduction needs 10"):
         dhub.knn(X, reduction="nnn", reference=log[150:])

@@ -13,9 +13,9 @@ from dhub.analyses.evaluate import trial
 from dhub.analyses.evaluate.documents import Chunking
 from dhub.analyses.evaluate.found import JoinedRun, join_run, queries_of
 from dhub.analyses.evaluate.judgements import Judged, NamedRows, join
+from dhub.analyses.evaluate.leaks import bank_without, split_off
 from dhub.analyses.evaluate.paired import array_of
 from dhub.analyses.evaluate.ranking import Ranker
-from dhub.analyses.evaluate.repeats import bank_without, same_queries, split_off
 from dhub.analyses.evaluate.runs import Run
 from dhub.analyses.evaluate.scoring import Scorer
 from dhub.analyses.fit_remedy.compute import corpus_record, remedy_part
@@ -28,8 +28,9 @@ from dhub.metrics.metric import Metric
 from dhub.search import requests
 from dhub.search.graphs import Graphs
 from dhub.search.reductions.bank import first_copies, only
-from dhub.search.reductions.choice import ReductionChoice, check_bank
+from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.table import REDUCTIONS
+from dhub.search.repeats import bank_without_repeats, same_queries
 from dhub.stats.selection import FOLDS, paired_interval
 from dhub.storage.inputs import Dataset
 from dhub.storage.inputs.qrels import Qrels, id_text
@@ -106,15 +107,15 @@ class Evaluator:
 
     def _scored(self, session: Session, data: Mapping[str, Data], judged: Judged) -> dict[str, Data]:
         used = {**data, "queries": only(data["queries"], judged.rows)}
-        needed = self.choice.least_bank if self.choice else self.reduction_k
-        if self.choice:
-            self.choice.warn_of_bank(session, data)
         if "reference" in data:
-            check_bank(session, data["reference"], needed)
+            needed = self.choice.least_bank if self.choice else self.reduction_k
             metric = trial.served_metric(self.metric, data["X"])
-            bank = bank_without(session, data["reference"], used["queries"], metric, needed)
+            bank = bank_without_repeats(session, data["reference"], data["X"], metric, needed)
+            bank = bank_without(session, bank, used["queries"], metric, needed)
             # A remedy's fingerprint follows its bank.
             used["reference"] = replace(bank, digest=f"{data['reference'].digest} {data['queries'].digest}")
+        if self.choice:
+            self.choice.warn_of_bank(session, used)
         return used
 
     def compute(self, session: Session, data: Mapping[str, Data]) -> Part:

@@ -26,6 +26,7 @@ from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import ReductionChoice, parameters_of, reads_of
 from dhub.search.reductions.columns import Scaled
 from dhub.search.reductions.table import MutualProximity, Reduction, Whitening
+from dhub.search.repeats import bank_without_repeats
 from dhub.storage.inputs import Dataset
 from dhub.storage.locations import absolute, redact
 from dhub.storage.results import Part, StoredResult
@@ -198,7 +199,9 @@ def remedy_job(
         record.update(corpus_record(inputs["X"], datasets["X"]))
 
     def compute(session: Session, data: Mapping[str, Data]) -> Part:
-        choice.warn_of_bank(session, data)
+        if "reference" in data:
+            bank = bank_without_repeats(session, data["reference"], data["X"], metric, choice.least_bank)
+            data = {**data, "reference": bank}
         graphs = Graphs(session, data, 1, ties, seed)
         part = remedy_part(graphs, metric, choice, record if for_index else None, queries_like_corpus)
         return part.with_ids(data["X"].ids)

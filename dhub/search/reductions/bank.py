@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from dhub.engine.session import Session
 from dhub.engine.validation import Data
+from dhub.errors import InputError
 from dhub.storage.subset import Subset
 
 
@@ -30,3 +32,17 @@ def distinct(bank: Data) -> Data:
     if not bank.copies or not len(bank.copies.members):
         return bank
     return replace(only(bank, np.unique(first_copies(bank))), role="distinct queries of the bank")
+
+
+def report_repeats(session: Session, rows: int, left: int, needed: int) -> None:
+    """Say that repeats count once, and refuse a bank that is then too small."""
+    if left == rows:
+        return
+    found = f"{rows - left:,} of the bank's {rows:,} rows repeat an earlier one"
+    if left < needed:
+        raise InputError(f"{found}. That leaves {left:,}, and the reduction needs {needed} (reduction_k).")
+    session.warn(f"{found}. Each query counts once.")
+
+
+def check_bank(session: Session, bank: Data, needed: int) -> None:
+    report_repeats(session, bank.n, distinct(bank).n, needed)

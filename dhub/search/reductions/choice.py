@@ -16,7 +16,7 @@ from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric, resolve
 from dhub.search import requests
-from dhub.search.reductions.bank import distinct
+from dhub.search.reductions.bank import check_bank
 from dhub.search.reductions.table import REDUCTIONS, MutualProximity, Reduction, Whitening
 from dhub.storage import files
 from dhub.storage.inputs import ArraySource, Dataset
@@ -117,16 +117,6 @@ class ReductionChoice:
                 f"{self.reduction.name} takes the corpus as its own bank, which usually harms retrieval. "
                 "Fit it on a bank of typical queries (--reference, reference=)."
             )
-
-
-def check_bank(session: Session, bank: Data, needed: int) -> None:
-    """Say that repeats count once, and refuse a bank that is then too small."""
-    if (count := distinct(bank).n) == bank.n:
-        return
-    found = f"{bank.n - count:,} of the bank's {bank.n:,} rows repeat an earlier one"
-    if count < needed:
-        raise InputError(f"{found}. That leaves {count:,}, and the reduction needs {needed} (reduction_k).")
-    session.warn(f"{found}. Each query counts once.")
 
 
 def parameters_of(choice: ReductionChoice | None, k: int | None = None) -> dict[str, Any]:

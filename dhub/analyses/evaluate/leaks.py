@@ -1,4 +1,4 @@
-"""Queries that would flatter a remedy: repeats among the scored ones, and a bank that is not independent of them."""
+"""A bank that would flatter a remedy, because it holds the scored queries or is their other half."""
 
 from __future__ import annotations
 
@@ -10,22 +10,16 @@ import numpy as np
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
 from dhub.errors import InputError
-from dhub.metrics.metric import EUCLIDEAN, Metric
+from dhub.metrics.metric import Metric
 from dhub.search.graphs import Graphs
-from dhub.search.reductions.bank import distinct, only
+from dhub.search.reductions.bank import only
+from dhub.search.repeats import sameness
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 
-#: The angular distance within which two rows are one query, stored at two lengths or in two number types.
-_SAME_DIRECTION = 1e-6
-_LINKS = 10
 #: A bank that was split off reaches the scored answers about half as often as other documents, and a true one at least
 #: as often. It is called split below this ratio, and by so many standard errors.
 _SPLIT_RATIO, _SPLIT_ERRORS = 0.8, 3
-
-
-def _sameness(metric: Metric) -> tuple[Metric, float]:
-    return (metric, _SAME_DIRECTION) if metric.angular else (EUCLIDEAN, 0)
 
 
 def _beyond(distances: Source, least: float, rows: range) -> np.ndarray:
@@ -34,7 +28,7 @@ def _beyond(distances: Source, least: float, rows: range) -> np.ndarray:
 
 def bank_without(session: Session, bank: Data, queries: Data, metric: Metric, needed: int) -> Data:
     """A remedy that has seen the queries that score it would be flattered."""
-    bank, (measure, least) = distinct(bank), _sameness(metric)
+    measure, least = sameness(metric)
     sides = {"X": replace(queries, role="scored"), "queries": replace(bank, role="bank")}
     nearest = Graphs(session, sides, 1).get(measure, 1).distances
     kept = np.concatenate(session.scan(nearest.shape, partial(_beyond, nearest, least)))
@@ -47,18 +41,6 @@ def bank_without(session: Session, bank: Data, queries: Data, metric: Metric, ne
         )
     session.warn(f"{found}, and are left out of it.")
     return only(bank, kept)
-
-
-def same_queries(session: Session, queries: Data, metric: Metric) -> np.ndarray:
-    """A number for each query, which it shares with its repeats, even where those were embedded or rounded apart."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    (measure, least), n = _sameness(metric), queries.n
-    graph = Graphs(session, {"X": replace(queries, role="scored")}, 1).get(measure, min(_LINKS, n - 1))
-    rows, places = np.nonzero(graph.distances.read(0, n) <= least)
-    links = coo_array((np.ones(len(rows)), (rows, graph.indices.read(0, n)[rows, places])), (n, n))
-    return connected_components(links, directed=False)[1]
 
 
 def split_off(graphs: Graphs, metric: Metric, documents: np.ndarray | None, answers: np.ndarray) -> str | None:
