@@ -41,6 +41,7 @@ CALLS = {
     "compare": ("X labels", {"ps": [1.0, 3.0], "reductions": [], "exact_test": True}),
     "diff": ("before after", {"significance": 1}),
     "distortion": ("X Y weights ids groups", {"measures": ["sigma", "local"], "embedding_metric": "manhattan"}),
+    "duplicates": ("X queries ids query_ids", {"radius": 6.5, "seed": 2}),
     "evaluate": ("X queries qrels ids query_ids reference", {"metric": "cosine", "reduction": "nnn", "k": 3}),
     "fit_remedy": ("X reference ids", {"reduction": "nnn", "strength": 0.5, "metric": "dot"}),
     "hubness": ("graph labels ids groups", {"k": 3, "self_join": True, "hub_size": 1.5}),
