@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from dhub.analyses.diff.result import AuditDiff
     from dhub.analyses.distortion.analysis import distortion
     from dhub.analyses.distortion.result import Distortion, DistortionTable
+    from dhub.analyses.duplicates.analysis import duplicates
+    from dhub.analyses.duplicates.result import Duplicates
     from dhub.analyses.evaluate.analysis import evaluate
     from dhub.analyses.evaluate.difference import EvaluationDiff
     from dhub.analyses.evaluate.result import Evaluation
@@ -46,6 +48,7 @@ __all__ = [
     "DhubWarning",
     "Distortion",
     "DistortionTable",
+    "Duplicates",
     "Evaluation",
     "EvaluationDiff",
     "Hubness",
@@ -61,6 +64,7 @@ __all__ = [
     "compare",
     "diff",
     "distortion",
+    "duplicates",
     "evaluate",
     "fit_remedy",
     "hubness",
