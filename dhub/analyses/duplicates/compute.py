@@ -29,7 +29,7 @@ _SMALLER = (0.5, 0.25, 0)
 def find_duplicates(metric: Metric, given: float | None, seed: int, session: Session, data: Mapping[str, Data]) -> Part:
     graphs = Graphs(session, data, 1, "index", seed)
     corpus, queries, space = graphs.corpus, graphs.queries, graphs.space(metric)
-    session.reserve(_ROW_BYTES * max(corpus.n, queries.n), f"the duplicates of {queries.n:,} rows")
+    session.reserve_rows(max(corpus.n, queries.n), _ROW_BYTES, "the duplicates of {:,} rows")
     if metric.precomputed:
         check_distance_matrix(session, space, corpus, queries, "duplicates")
     if given is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dhub import defaults
-from dhub.analyses.hubness.figures import _NEAR as NEAR
+from dhub.analyses.hubness.figures import NEAR
 from dhub.engine.panels import RowSet
 from dhub.errors import InputError
 from dhub.metrics.metric import Metric
