@@ -20,7 +20,7 @@ _RADIUS, _CHECKED = 0.05, 1000
 
 
 def wrong_rows(x: np.ndarray, keepers: np.ndarray) -> int:
-    """Among some kept and some dropped rows, those that do not name their nearest earlier kept row within the radius."""
+    """Among some kept and dropped rows, those that do not name their nearest earlier kept row within the radius."""
     rng, kept, unit = np.random.default_rng(0), np.flatnonzero(keepers < 0), x.astype(np.float64)
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
     rows = np.concatenate([rng.choice(each, _CHECKED) for each in (kept, np.flatnonzero(keepers >= 0))])
