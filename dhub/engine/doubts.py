@@ -29,9 +29,11 @@ def check_values(given: Input, data: Data) -> None:
             options.doubt("similarities", f"{source.name} {reason}")
         return
     if given.metric_is_default and _looks_like_distances(source):
-        way = "Pass --metric precomputed if it is" if source.nnz is None else "`dhub hubness` measures such a graph"
+        way = (
+            "Pass --metric precomputed for distances" if source.nnz is None else "`dhub hubness` measures such a graph"
+        )
         raise InputError(
-            f"{source.name} is square with zeros on its diagonal, like a matrix of distances. {way}. "
+            f"{source.name} is square, and looks like a matrix of distances or similarities. {way}. "
             "If its rows are vectors, pass --metric euclidean."
         )
     if _is_condensed(source):
@@ -80,7 +82,8 @@ def _looks_like_distances(source: Source) -> bool:
         return not corner.diagonal().any() and source.nnz == source.max_row_nnz * source.shape[0] > 0
     rounding = 2e-3 * corner.max()
     hollow = abs(corner.diagonal()).max() <= rounding and corner.min() >= -rounding
-    return bool(hollow and np.mean(corner > rounding) > 0.4)
+    symmetric = abs(corner - corner.T).max() <= abs(rounding)
+    return bool((hollow or symmetric) and np.mean(abs(corner - np.median(corner)) > rounding) > 0.4)
 
 
 def _is_condensed(source: Source) -> bool:

@@ -98,7 +98,10 @@ SIDES = {
     "other names": lambda y: written(y.set_axis(["barcode", "cell type"], axis=1), "y.tsv", sep="\t", index=False),
     "a stale index": lambda y: written(y, "y.parquet"),
     "index": lambda y: written(y.set_index("id").rename_axis(None), "y.csv"),
+    "spaces": lambda y: written(y, "y.txt", sep=" ", index=False, header=False),
+    "id last": lambda y: written(y[["label", "id"]].iloc[1:], "y.csv", index=False, header=False),
     "frame": lambda y: y,
+    "dict": lambda y: dict(zip(y.id, y.label, strict=True)),
     "JSON": as_json,
 }
 
@@ -113,6 +116,19 @@ def test_a_column_that_both_tables_have_joins_them(opened):
     labels = pd.DataFrame({"doc_id": np.arange(N) * 7, "label": LABELS}).iloc[ORDER].reset_index(drop=True)
     dataset = opened(table(np.arange(N) * 7, name="doc_id"), labels=labels)
     assert (dataset.labels.tolist(), dataset.ids) == (LABELS.tolist(), None)
+
+
+@pytest.mark.parametrize("name", ["title", "id"])
+def test_a_column_of_distinct_texts_joins_a_table_without_ids(opened, name):
+    labels = written(pd.DataFrame({name: IDS, "label": LABELS}).iloc[ORDER], "y.csv", index=False)
+    assert opened(table(name="title"), labels=labels).labels.tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize(("header", "kind"), [(True, int), (False, int), (True, float)])
+def test_a_first_column_of_numbers_that_are_the_ids(opened, header, kind):
+    labels = pd.DataFrame({"key": (3 * np.arange(N) + 1).astype(kind), "label": LABELS}).iloc[ORDER]
+    path = written(labels, "y.csv", index=False, header=header)
+    assert opened(table(3 * np.arange(N) + 1), labels=path).labels.tolist() == LABELS.tolist()
 
 
 def test_a_frame_and_its_own_column_stay_together_whatever_its_ids(opened):
@@ -171,7 +187,9 @@ def test_lists_may_hold_ids_or_rows_and_name_their_queries(ids):
     for lists in (ids[LISTS], LISTS):
         found = pd.DataFrame({"id": ASKS, "hits": lists.tolist()}).iloc[::-1]
         assert dhub.recall(table(ids), found, queries=table(ASKS, Q)).recall == 1
-        assert dhub.recall(table(ids), lists, queries=Q).recall == 1
+        np.save("found.npy", lists)
+        for given in (lists, "found.npy"):
+            assert dhub.recall(table(ids), given, queries=Q).recall == 1
     own = pd.DataFrame({"id": ids, "hits": ids[OWN].tolist()}).iloc[ORDER]
     assert dhub.hubness(own, self_join=True).skewness == pytest.approx(dhub.hubness(OWN[:, 1:]).skewness)
 

@@ -101,6 +101,8 @@ def to_vector(cells: Any, what: str, name: str, decimal: str = ".") -> Any:
     if all(map(_INTEGER.fullmatch, cells)):
         return np.fromiter(map(int, cells), np.int64, len(cells))
     if role_of(what) == "ids":  # "007", "null" and "NA" are ids like any other
+        if all(cell.endswith(".0") and _INTEGER.fullmatch(cell[:-2]) for cell in cells):
+            return np.fromiter((int(cell[:-2]) for cell in cells), np.int64, len(cells))
         return cells
     if (distinct := few_distinct(cells)) is None:
         if not all(is_number(cell) or is_missing(cell) for cell in cells):

@@ -41,6 +41,8 @@ class Request:
     alone: bool = True
     #: The run's other inputs, which are no shards of this one.
     others: frozenset[str] = frozenset()
+    #: Whether something may be joined to it, so that a column of distinct texts is worth keeping.
+    is_joined: bool = False
     #: How the input that this one is joined to names its rows.
     partner: Sequence[RowNames] = ()
 

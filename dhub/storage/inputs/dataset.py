@@ -20,14 +20,14 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.destination import location_of, replacing, writing
 from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.ids import id_text, keys_of, repeated
-from dhub.storage.inputs.joins import CARRIED, RowNames, carried_names, join_features, join_rows, rearranged
-from dhub.storage.inputs.memory import index_of, is_a, origin_of
+from dhub.storage.inputs.joins import RowNames, carried_names, join_features, join_rows, rearranged
+from dhub.storage.inputs.memory import is_a, origin_of
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.reading import name_of, read_input
 from dhub.storage.inputs.recoded import RecodedSource, recoded_blocks
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.inputs.store import StoreSource, StoreWriter
-from dhub.storage.inputs.vectors import clean_carried, gaps, joined, read_joined, read_vector
+from dhub.storage.inputs.vectors import clean_carried, gaps, joined, of_object, read_joined, read_vector
 from dhub.storage.locations import absolute, redact
 from dhub.storage.preview import Preview
 from dhub.storage.scratch import Scratch
@@ -274,6 +274,7 @@ class _OpenedInput:
         self, data: object, options: ReadOptions, given: Mapping[str, Any], memory: int, **context: Any
     ) -> None:
         wanted = {what: value for what, value in given.items() if isinstance(value, str)}
+        context["is_joined"] = not context.get("alone", True) or any(each is not None for each in given.values())
         self._request = Request("", name_of(data), options, memory, wanted, **context)
         self._names: list[RowNames] = []
         self._joins: list[str] = []
@@ -318,9 +319,7 @@ class _OpenedInput:
                 found[what], how = read_joined(self._outside[what], name, rows, request.options, self._names, self.name)
                 self._joins.append(how)
                 if what == "ids" and not self._names:  # a Series of ids brings the index that its frame's labels have
-                    self._names = carried_names(
-                        clean_carried(dict(zip([CARRIED], index_of(self._outside[what]), strict=False)), rows)
-                    )
+                    self._names = carried_names(clean_carried(of_object(self._outside[what], what), rows))
             elif what in own:
                 found[what] = read_vector(own[what], f"{name} of {self.name}", rows=rows)
             if what == "ids" and what in found:

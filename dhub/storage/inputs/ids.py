@@ -35,7 +35,7 @@ def keys_of(ids: Any) -> np.ndarray:
         for start, stop in ids.spans():
             keys[start:stop] = _keys_of_utf8(*ids.utf8(start, stop))
         return keys
-    small = ids.dtype != object and ids.min(initial=0).item() > -HASHED and ids.max(initial=0).item() < HASHED
+    small = ids.dtype.kind in "biuf" and ids.min(initial=0).item() > -HASHED and ids.max(initial=0).item() < HASHED
     if small and (ids.dtype.kind != "f" or (ids == np.round(ids)).all()):
         return ids.astype(np.int64, copy=False)
     written = ids.flat if ids.dtype == object else map(id_text, ids.flat)

@@ -28,7 +28,7 @@ class RowNames:
     values: Any
     #: Empty for an index, and for whatever else is no column.
     column: str = ""
-    #: False for a column such as `user_id`, which is only matched with one of the same name.
+    #: False for a column such as `user_id`, which is matched only with one of the same name, or if it is text.
     is_id: bool = True
 
 
@@ -56,7 +56,7 @@ def _only_counts(values: Any) -> bool:
 
 def join_rows(first: Sequence[RowNames], second: Sequence[RowNames], names: tuple[str, str], way: str | None) -> Join:
     """`names` are what messages call the two inputs, and `way` is the user's `join`."""
-    pairs = [(a, b) for a in first for b in second if a.column == b.column or (a.is_id and b.is_id)]
+    pairs = [(a, b) for a in first for b in second if _are_meant(a, b) or a.values.dtype == b.values.dtype == object]
     pairs.sort(key=lambda pair: pair[0].column != pair[1].column)
     # A column of ids on both sides has the last word. Beside it, an index may be left over from any shuffle.
     pairs = [pair for pair in pairs if all(each.column and each.is_id for each in pair)] or pairs
@@ -66,16 +66,19 @@ def join_rows(first: Sequence[RowNames], second: Sequence[RowNames], names: tupl
             order = _order(own.values, other.values, names, "id")
         except InputError as refusal:
             # AnnData calls rows without names "0", "1" and so on.
-            if (
-                not any(each.values.dtype == object and _only_counts(each.values) for each in (own, other))
-                or (IdIndex(keys_of(other.values)).rows_of(keys_of(own.values)) >= 0).any()
-            ):
+            unnamed = any(each.values.dtype == object and _only_counts(each.values) for each in (own, other))
+            if (_are_meant(own, other) and not unnamed) or np.isin(keys_of(own.values), keys_of(other.values)).any():
                 refusals.append(refusal)
         else:
             return Join(order, "by id" + _changes(order, len(other.values), "rows"))
     if refusals:
         raise refusals[0]
     return Join(None, "by position")
+
+
+def _are_meant(own: RowNames, other: RowNames) -> bool:
+    """Whether two ways to name rows should agree, so that it is an error if they have nothing in common."""
+    return own.column == other.column or (own.is_id and other.is_id)
 
 
 def join_features(

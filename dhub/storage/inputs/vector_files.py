@@ -24,7 +24,7 @@ from dhub.storage.inputs.records import records, unquoted
 from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, is_id_column
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.inputs.stored import read_file
-from dhub.storage.inputs.vectors import joined
+from dhub.storage.inputs.vectors import joined, of_object
 from dhub.storage.texts import TextSpool
 
 _HEAD_LINES = 1000
@@ -76,14 +76,16 @@ def read_frame_column(frame: Any, request: Request, role: str) -> dict[str, Any]
 
 
 def _json_values(request: Request, role: str) -> dict[str, Any] | None:
-    """A list of values, or an object that gives one for each id."""
+    """A list of values or of records, or an object that gives a value for each id."""
     try:
         found = json.loads("".join(text.lines(request)))
     except ValueError:
         return None
-    if isinstance(found, dict):
-        return {role: list(found.values()), CARRIED: np.array(list(found), object)}
-    return {role: found}
+    if isinstance(found, list) and found and isinstance(found[0], dict):
+        import pandas as pd
+
+        return read_frame_column(pd.DataFrame(found), request, role)
+    return of_object(found, role)
 
 
 def _pattern(role: str) -> re.Pattern[str]:
@@ -119,22 +121,28 @@ def _read_text(request: Request, is_table: bool, role: str, rows: int | None) ->
     # A list of words has its lines read whole.
     marks = "\t;," if filled and (is_table or role != "ids") else ""
     separator = next((mark for mark in marks if _splits(filled, mark)), None)
+    if marks and not separator and all(" " in line.strip() for line in filled):
+        separator = " " if _names_a_row(filled[-1].split()[:1], request) else None
     if len(filled) == 1 and rows != 1 and len(head) < _HEAD_LINES:
         cells = np.array([cell.strip() for cell in filled[0].split(separator)], object)
     elif separator:
         from dhub.storage.inputs.formats.csv import open_table
 
-        # A first line that starts with one of the partner's ids is no header.
-        first, *rest = (unquoted(cell.strip()) for cell in filled[0].split(separator))
-        titled = not first or is_id_column(first) or any(map(_pattern(role).fullmatch, rest))
-        key = keys_of(np.array([first], object))[0]
-        is_data = not titled and any(key in keys_of(names.values) for names in request.partner)
+        first = [unquoted(cell.strip()) for cell in filled[0].split(separator)]
+        titled = not first[0] or any(is_id_column(cell) or _pattern(role).fullmatch(cell) for cell in first)
+        is_data = not titled and _names_a_row(first, request)
         options = replace(request.options, separator=separator, header=0 if is_data else head.index(filled[0]) + 1)
         return _read_table(open_table(replace(request, options=options)), request, role)
     else:
         lines = enumerate(chain.from_iterable(io.StringIO(block) for _, block in text.blocks(request, 2**18)))
         cells = TextSpool("" if at < title else _cell(line, role, is_table) for at, line in lines).finish()
     return {role: _typed(_values(cells, request.name, role, rows, is_table), role, request.name)}
+
+
+def _names_a_row(cells: list[str], request: Request) -> bool:
+    """Whether one of the cells is an id of the input that these values are for."""
+    keys = keys_of(np.array(cells, object))
+    return any(np.isin(keys_of(names.values), keys).any() for names in request.partner)
 
 
 def _splits(lines: list[str], mark: str) -> bool:

@@ -68,9 +68,16 @@ def read_named(
 
         found = read_frame_column(value, Request("", f"the {what}", ReadOptions(), _MEMORY, partner=partner), role)
     else:
-        found = {role: value} | dict(zip([CARRIED], index_of(value), strict=False))
+        found = of_object(value, role)
     values = _clean(found.pop(role), place, role == "labels")
     return values, carried_names(clean_carried(found, len(values)))
+
+
+def of_object(value: object, role: str) -> dict[str, Any]:
+    """The values by their role, and the index or the keys that name their rows."""
+    if isinstance(value, Mapping):
+        return {role: list(value.values()), CARRIED + "id": np.array(list(value), object)}
+    return {role: value} | dict(zip([CARRIED], index_of(value), strict=False))
 
 
 def clean_carried(vectors: Mapping[str, Any], rows: int) -> dict[str, Any]:

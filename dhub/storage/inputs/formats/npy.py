@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tokenize
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -12,6 +13,7 @@ from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import decoding
 from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.ids import keys_of
 from dhub.storage.inputs.raw import ColumnMajorSource, RawSource
 from dhub.storage.inputs.sources import StackedSource, blocks_of
 from dhub.storage.locations import is_local
@@ -55,6 +57,8 @@ def read(request: Request) -> Contents:
         while not parts or file.read(len(_MAGIC)) == _MAGIC:
             file.seek(file.tell() - len(_MAGIC) if parts else 0)
             shape, fortran, dtype = _header_of_matrix(file, request)
+            if request.lists and dtype.kind in "SU" and len(shape) == 2 and not fortran:
+                return Contents("npy", _listed_ids(request, shape, dtype, file.tell()))
             kind = ColumnMajorSource if fortran else RawSource
             parts.append(kind(request, shape, dtype, file.tell()))
             file.seek(file.tell() + math.prod(shape) * dtype.itemsize)
@@ -69,6 +73,15 @@ def read(request: Request) -> Contents:
     return Contents(
         "npy", blocks_of(source, 8 * request.block_bytes) if fortran and not is_local(request.url) else source
     )
+
+
+def _listed_ids(request: Request, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> Iterator[np.ndarray]:
+    """Lists of ids as text, by their keys. Empty text is an empty slot."""
+    row_bytes = shape[1] * dtype.itemsize
+    raw = RawSource(request, (shape[0], row_bytes), np.dtype(np.uint8), offset)
+    for block in blocks_of(raw, request.block_bytes):
+        ids = np.asarray(block).view(dtype)
+        yield np.where(ids == dtype.type(), -1, keys_of(ids))
 
 
 def _header_of_matrix(file: IO[bytes], request: Request) -> tuple[tuple[int, ...], bool, np.dtype]:

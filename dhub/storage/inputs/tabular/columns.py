@@ -11,7 +11,7 @@ from dhub.errors import InputError
 from dhub.storage.inputs.checks import listed
 from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.ids import IdIndex, keys_of, repeated
-from dhub.storage.inputs.joins import CARRIED
+from dhub.storage.inputs.joins import CARRIED, RowNames
 from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, flag_value, is_id_column
 from dhub.storage.inputs.tabular.kinds import VECTOR_NAME, Column
 from dhub.storage.inputs.tabular.suspects import ask, check_suspects, is_whole
@@ -97,15 +97,35 @@ def naming_columns(request: Request, columns: list[Column]) -> dict[str, Column]
     found |= {CARRIED: indexes[0]} if len(indexes) == 1 else {}
     if any(map(is_id_column, (column.name for column in found.values()))):
         return found
-    for names in (names for names in request.partner if names.is_id):
-        index, others = None, [c for c in single if c.texts or (c.sample is not None and ID_NAME.fullmatch(c.name))]
-        for column in (c for c in others if not any(c is each for each in found.values())):
-            index = index or IdIndex(keys_of(names.values))
-            first = keys_of(np.array(column.texts, object) if column.sample is None else column.sample)
-            if (index.rows_of(first) >= 0).any() and not len(repeated(first)):
-                return found | {CARRIED + (names.column or "id"): column}
-    other = next((c for c in single if ID_NAME.fullmatch(c.name) and not c.is_index), None)
+    rest = [c for c in single if not any(c is each for each in found.values())]
+    # Among many columns of numbers, the first is a feature or a neighbour unless its name says otherwise.
+    first_may_be = sum(column.sample is not None for column in single) <= 2
+    others = [
+        c
+        for c in rest
+        if c.texts or (is_whole(c.sample) and (ID_NAME.fullmatch(c.name) or (first_may_be and not c.source)))
+    ]
+    if request.lists and not any(map(_is_vector, columns)):  # each column holds ids, and only a name tells whose
+        others = [c for c in others if ID_NAME.fullmatch(c.name) and not re.search(r"\d", c.name)]
+    for names in request.partner:
+        if column := _holding(names, [c for c in others if names.is_id or c.texts]):
+            return found | {CARRIED + (names.column or "id"): column}
+    other = next((c for c in rest if ID_NAME.fullmatch(c.name)), None)
+    if request.is_joined and not (request.partner or request.lists):
+        other = other or next((c for c in rest if 1 < len(c.texts) == len(set(c.texts)) and c.cell_bytes < 256), None)
     return ({CARRIED + other.name: other} if other else {}) | found
+
+
+def _holding(names: RowNames, columns: list[Column]) -> Column | None:
+    """The column whose first values are different, and ids of the partner. Of numbers, most must be."""
+    if not columns:
+        return None
+    index = IdIndex(keys_of(names.values))
+    for column in columns:
+        first = keys_of(np.array(column.texts, object) if column.sample is None else column.sample)
+        if (index.rows_of(first) >= 0).mean() > (0 if column.texts else 0.5) and not len(repeated(first)):
+            return column
+    return None
 
 
 def _check_left_out(request: Request, features: list[Column], rest: list[Column], has_chosen: bool) -> None:

@@ -76,7 +76,7 @@ def _suspects(features: list[Column], labelled: bool, lists: bool) -> Iterator[t
             yield at, "spreads far wider than the others, which are alike"
         elif nameless and like_classes and len(whole) == len(features) > 4 and _are_classes(at, samples):
             yield at, "holds a few whole numbers that are spread as in no other column"
-        elif len(features) == 2 and plenty and at in whole and _counts_again(values):
+        elif len(features) <= 3 and plenty and at in whole and _counts_again(values):
             yield at, "counts up over and over, as if each row held one value of a vector"
 
 
