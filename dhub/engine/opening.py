@@ -67,7 +67,8 @@ def open_inputs(inputs: Mapping[str, Input], session: Session, staging: Callable
         if corpus := datasets[given.like] if given.like else None:
             given = _read_like(given, corpus)
         elif role != first:
-            beside = datasets["queries" if given.lists and "queries" in datasets else first]
+            # Lists belong to the rows that were searched for, which are the first input's unless another is like it.
+            beside = datasets[next((each for each in datasets if given.lists and inputs[each].like), first)]
             given = _with_idle_options(given, inputs[first].options, list(datasets.values()))
         where: dict[str, Any] = {
             "scratch": partial(stage, role),

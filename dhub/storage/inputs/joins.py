@@ -33,7 +33,7 @@ class RowNames:
 
 
 @dataclass(frozen=True)
-class Join:
+class Alignment:
     #: For each row or feature of the first input, the second's. None if they are in order already.
     order: np.ndarray | None
     #: In words, such as "by id".
@@ -54,7 +54,9 @@ def _only_counts(values: Any) -> bool:
     return str(values[0]) in ("0", "0.0") and counts_from_zero(keys_of(values))
 
 
-def join_rows(first: Sequence[RowNames], second: Sequence[RowNames], names: tuple[str, str], way: str | None) -> Join:
+def join_rows(
+    first: Sequence[RowNames], second: Sequence[RowNames], names: tuple[str, str], way: str | None
+) -> Alignment:
     """`names` are what messages call the two inputs, and `way` is the user's `join`."""
     pairs = [(a, b) for a in first for b in second if _are_meant(a, b) or a.values.dtype == b.values.dtype == object]
     pairs.sort(key=lambda pair: pair[0].column != pair[1].column)
@@ -70,10 +72,10 @@ def join_rows(first: Sequence[RowNames], second: Sequence[RowNames], names: tupl
             if (_are_meant(own, other) and not unnamed) or np.isin(keys_of(own.values), keys_of(other.values)).any():
                 refusals.append(refusal)
         else:
-            return Join(order, "by id" + _changes(order, len(other.values), "rows"))
+            return Alignment(order, "by id" + _changes(order, len(other.values), "rows"))
     if refusals:
         raise refusals[0]
-    return Join(None, "by position")
+    return Alignment(None, "by position")
 
 
 def _are_meant(own: RowNames, other: RowNames) -> bool:
@@ -83,16 +85,16 @@ def _are_meant(own: RowNames, other: RowNames) -> bool:
 
 def join_features(
     first: Sequence[str] | None, second: Sequence[str] | None, names: tuple[str, str], way: str | None
-) -> Join:
+) -> Alignment:
     if first is None or second is None or way == "position":
-        return Join(None, "by position")
+        return Alignment(None, "by position")
     # Without a header, columns are named by position, which a column of labels shifts.
     unnamed = any(all(name.isdecimal() for name in each) for each in (first, second))
     unrelated = set(first).isdisjoint(second) and (_are_numbered(first) or _are_numbered(second))
     if unrelated or (unnamed and set(first) != set(second)):
-        return Join(None, "by position")
+        return Alignment(None, "by position")
     order = _order(np.array(first, object), np.array(second, object), names, "feature name")
-    return Join(order, "by name" + _changes(order, len(second), "features"))
+    return Alignment(order, "by name" + _changes(order, len(second), "features"))
 
 
 def _are_numbered(names: Sequence[str]) -> bool:
