@@ -54,6 +54,7 @@ def results(points):
         ),
         "two searches": dhub.diff(dhub.evaluate(corpus, queries, np.arange(140), metric="dot", **named), found),
         "whiten": dhub.fit_remedy(corpus, "whiten", ids=names),
+        "duplicates": dhub.duplicates(copied, ids=ids),
         "knn": graph,
         "hubness": dhub.hubness(graph, labels=labels),
         "recall": dhub.recall(X, graph, ids=ids),
@@ -71,7 +72,7 @@ def results(points):
 
 @pytest.fixture(scope="session")
 def pages(results):
-    pairs = {"two audits": ("audit", "copies"), "audit and estimate": ("queries", "undetermined")}
+    pairs = {"two audits": ("unlabelled remedies", "copies"), "audit and estimate": ("audit", "undetermined")}
     single = {name: render(result) for name, result in results.items()}
     return single | {name: render(dhub.diff(results[a], results[b])) for name, (a, b) in pairs.items()}
 

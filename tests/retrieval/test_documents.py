@@ -171,6 +171,7 @@ def test_the_exact_lists_tell_whether_numbers_are_ids_or_rows():
         (lambda: {"found": written("run", "q1 0 d1 1\n")}, "no line of a run"),
         (lambda: {"found": written("run", "")}, "holds no results"),
         (lambda: {"found": "absent.txt"}, "absent.txt does not exist"),
+        (lambda: {"found": FOUND.T, "found_transpose": True}, "--found-transpose does not apply"),
         (lambda: {"found": FOUND[1:]}, "239 lists for 240 queries"),
         (lambda: {"found": FOUND[:, :5]}, "at most 5 results, and k is 10"),
         (lambda: {"found": FOUND / 7}, "are not among the corpus's"),

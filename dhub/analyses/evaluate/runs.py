@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError, NotFoundError
+from dhub.results.call import flag_of
 from dhub.storage import files
 from dhub.storage.inputs import ReadOptions, load, text
 from dhub.storage.inputs.contents import Request
@@ -38,6 +39,7 @@ _FORMS = (
     "Give a TREC run (query, Q0, document, rank, score, tag), a table with the columns query-id, corpus-id and rank "
     "or score, or an array with a list of ids or rows for each query."
 )
+_FOR_VECTORS = ("drop", "keep", "header", "features", "first_index", "packed", "dtype", "transpose")
 #: How tools fill a place for which they found nothing.
 _NOTHING = {"-1", "", "nan", "None", "<NA>"}
 
@@ -58,6 +60,8 @@ class Run:
 
 
 def read_run(value: Any, options: ReadOptions) -> Run:
+    if unused := [name for name in _FOR_VECTORS if getattr(options, name) not in (None, ())]:
+        raise InputError(f"{flag_of(f'found_{unused[0]}')} does not apply to another tool's results. {_FORMS}")
     if isinstance(value, str | os.PathLike):
         return _read_file(Request(absolute(value), redact(value), options, _MEMORY))
     if (stored := stored_of(value)) and stored.array("indices"):
@@ -181,7 +185,8 @@ def _read_text(request: Request) -> Run:
     if not first:
         raise InputError(f"{name} holds no results.")
     is_spaced = len(first.split()) == len(_TREC_HEADER) and first.split()[1] in ("Q0", "q0", "0")
-    separator = next((mark for mark in "\t;," if mark in first and not is_spaced), " ")
+    marks = (mark for mark in "\t;," if mark in first and not is_spaced)
+    separator = request.options.separator or next(marks, " ")
     rows: Iterator[tuple[int, list[str]]] = (
         (line, [cell.strip() for cell in cells]) for line, cells in records(lines(), separator, name)
     )
