@@ -19,6 +19,8 @@ NEAREST, INDEX, RANDOM, HASH = range(4)
 NOBODY = np.iinfo(np.int32).max
 #: So many entries are sorted by counting their ranks, and a queue has room for no fewer.
 RUN = 128
+#: The values that a hash's 30 leading bits take.
+_BANDS = 2**30
 
 #: Where the values are the primary distances, both are one array.
 ENTRIES = layout("values primaries indices")
@@ -181,20 +183,27 @@ def offer(lists: Record, row: int, value: float, primary: float, index: int) -> 
 
 
 @helper
+def _band(word: Any) -> Any:
+    return np.int64(word >> np.uint64(34))
+
+
+@helper
 def _offer_by_hash(lists: Record, row: int, value: float, primary: float, copies: Any, count: int) -> None:
-    """Any copy may win. So each is hashed, and held against the last entry if that ties with it."""
-    salt, at = _salt(lists, row), 0
-    while at < count:
-        last = worst(lists, row)
-        if last[2] != NOBODY and value == last[0] and (lists.rule == RANDOM or primary == last[1]):
-            threshold = _hash(lists, salt, last[2])
-            while at < count and _hash(lists, salt, copies[at]) >= threshold:
-                at += 1
-        elif not _precedes(lists, row, (value, primary, np.int32(copies[at])), last):
-            return
-        if at < count:
-            offer(lists, row, value, primary, copies[at])
-            at += 1
+    """Any copy may win, but only the k + 1 with the least hashes can. Those lie in a low band, which widens if not."""
+    salt, last, ceiling = _salt(lists, row), worst(lists, row), _BANDS
+    if last[2] != NOBODY and value == last[0] and (lists.rule == RANDOM or primary == last[1]):
+        ceiling = _band(_hash(lists, salt, last[2])) + 1
+    elif not _precedes(lists, row, (value, primary, np.int32(copies[0])), last):
+        return
+    low, width, found = 0, _BANDS * (2 * lists.k + 4) // count + 1, 0
+    while low < ceiling and found <= lists.k:
+        high = min(low + width, ceiling)
+        for at in range(count):
+            # One comparison, which seldom holds, so that the loop has no branch to mispredict.
+            if np.uint64(_band(_hash(lists, salt, copies[at])) - low) < np.uint64(high - low):
+                offer(lists, row, value, primary, copies[at])
+                found += 1
+        low, width = high, 2 * width
 
 
 @helper

@@ -40,11 +40,11 @@ def test_a_sample_is_called_an_estimate_and_nothing_else_is(pages):
     assert {name for name, page in pages.items() if "(estimate)" in page} == sampled
 
 
-def test_two_audits_show_the_change_and_warn_when_they_do_not_compare(results, pages):
-    change = results["copies"].hubness.skewness - results["audit"].hubness.skewness
+def test_two_audits_show_the_change_and_say_when_they_do_not_compare(results, pages):
+    change = results["copies"].hubness.skewness - results["unlabelled remedies"].hubness.skewness
     assert f"{'+' if change > 0 else '−'}{number(abs(change))}" in pages["two audits"]
-    assert "The audits differ" not in pages["two audits"]
-    assert "The audits differ" in pages["audit and estimate"]
+    assert "Alarm: " in pages["two audits"]
+    assert "The hubs cannot be compared" in pages["audit and estimate"]
     with pytest.raises(dhub.DhubError, match="the second is a knn result"):
         dhub.diff(results["audit"], results["knn"])
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning", "ignore:Glyp
 def test_every_result_draws_titled_charts(results):
     audit = results["audit"]
     parts = [audit.remedies, audit.remedies.norms, audit.graph, results["sampled"].hubness]
-    parts.append(dhub.diff(audit, results["copies"]))
+    parts.append(dhub.diff(results["unlabelled remedies"], results["copies"]))
     public = {getattr(dhub, name) for name in dhub.__all__ if hasattr(getattr(dhub, name), "plot")}
     assert {type(result) for result in [*results.values(), *parts]} == public
     for result in [*results.values(), *parts]:
