@@ -61,6 +61,7 @@ def test_equals_brute_force(x, way, how, layout, weighted, q):
     y = embed(x, way, 0) if x.any() else x
     dx, dy = reference.distances(x, **how), reference.distances(y, **how)
     weights = np.random.default_rng(1).lognormal(size=len(x)) if weighted else None
+    how = how | {f"embedding_{name}": value for name, value in how.items()}  # or a map would be Euclidean
     if not dy[np.triu(dx > 0, 1)].any():
         with pytest.raises(dhub.DhubError, match="are equal"):
             dhub.distortion(x, y, **how)

@@ -11,7 +11,20 @@ import pytest
 import dhub
 from tests.pipelines.commands import run
 
-FIT = "fit-remedy x.npy --reduction csls --metric cosine --reference q.npy --queries q.npy --vectors v.npy".split()
+FIT = [
+    "fit-remedy",
+    "x.npy",
+    "--reduction",
+    "csls",
+    "--metric",
+    "cosine",
+    "--reference",
+    "q.npy",
+    "--queries",
+    "q.npy",
+    "--vectors",
+    "v.npy",
+]
 _KILLED = """import os; from dhub.storage.single_file import drafted
 with drafted("rows.csv", False) as draft:
     open(draft, "w").close()

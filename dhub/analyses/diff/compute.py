@@ -13,7 +13,7 @@ from dhub.analyses.diff.alarms import LISTS, alarms
 from dhub.analyses.diff.snapshot import Snapshot
 from dhub.engine.session import Session
 from dhub.errors import InputError
-from dhub.search.since.join import MATCHING_BYTES, Join, join
+from dhub.search.since.join import MATCHING_BYTES, RowPairing, join
 from dhub.stats import changes
 from dhub.storage.locations import redact
 from dhub.storage.results import Part
@@ -82,7 +82,7 @@ class _Gains:
 
 
 def _add_hubs(
-    before: Snapshot, after: Snapshot, joined: Join, edited: np.ndarray, significance: float, part: Part
+    before: Snapshot, after: Snapshot, joined: RowPairing, edited: np.ndarray, significance: float, part: Part
 ) -> None:
     gains = _Gains.of(after, before, joined.earlier, edited)
     losses = _Gains.of(before, after, joined.later, edited[joined.later])

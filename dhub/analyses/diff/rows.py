@@ -9,13 +9,13 @@ import numpy as np
 from dhub.analyses.diff.snapshot import Snapshot
 from dhub.engine.session import Session
 from dhub.search.since.basis import gathered
-from dhub.search.since.join import Join, partners
+from dhub.search.since.join import RowPairing, partners
 from dhub.storage.subset import take
 
 _EXAMPLES = 5
 
 
-def changed_vectors(before: Snapshot, after: Snapshot, joined: Join) -> tuple[np.ndarray | None, dict[str, Any]]:
+def changed_vectors(before: Snapshot, after: Snapshot, joined: RowPairing) -> tuple[np.ndarray | None, dict[str, Any]]:
     """Marks the later rows whose vector changed, and counts them. Nothing if an audit has no hashes of its rows."""
     then, now = before.hashes("X"), after.hashes("X")
     if then is None or now is None:
@@ -29,7 +29,7 @@ def changed_vectors(before: Snapshot, after: Snapshot, joined: Join) -> tuple[np
     return changed, {"n_changed": changed.sum(), "n_moved": moved.sum(), "changed": examples}
 
 
-def _earlier_lists(before: Snapshot, after: Snapshot, joined: Join) -> np.ndarray | None:
+def _earlier_lists(before: Snapshot, after: Snapshot, joined: RowPairing) -> np.ndarray | None:
     """For each later list, the earlier one of the same row or query, or -1. Queries are known by their vectors."""
     if after.self_join:
         return joined.earlier
@@ -37,7 +37,7 @@ def _earlier_lists(before: Snapshot, after: Snapshot, joined: Join) -> np.ndarra
     return None if then is None or now is None else partners(then, now)[0]
 
 
-def moved_lists(session: Session, before: Snapshot, after: Snapshot, joined: Join) -> dict[str, float]:
+def moved_lists(session: Session, before: Snapshot, after: Snapshot, joined: RowPairing) -> dict[str, float]:
     """The mean share of a kept list that is the same, and the share that added and removed rows do not account for."""
     if (earlier := _earlier_lists(before, after, joined)) is None or not (kept := int((earlier >= 0).sum())):
         return {}

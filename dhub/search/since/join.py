@@ -17,7 +17,7 @@ MATCHING_BYTES = 72
 
 
 @dataclass(frozen=True)
-class Join:
+class RowPairing:
     by: Literal["id", "row"]
     #: For each row after, its row before, and the reverse. -1 where there is none.
     earlier: np.ndarray
@@ -67,7 +67,7 @@ def _example(ids: StoredIds, rows: np.ndarray) -> str:
     return repr(ids.take(rows[:1]).tolist()[0])
 
 
-def join(session: Session, sizes: tuple[int, int], before: StoredIds | None, after: StoredIds | None) -> Join:
+def join(session: Session, sizes: tuple[int, int], before: StoredIds | None, after: StoredIds | None) -> RowPairing:
     if before and after:
         earlier = _by_id(before, after)
     else:
@@ -77,4 +77,4 @@ def join(session: Session, sizes: tuple[int, int], before: StoredIds | None, aft
             session.warn("Only one of the audits has ids, so their rows are joined by number.")
     later, kept = np.full(sizes[0], -1), np.flatnonzero(earlier >= 0)
     later[earlier[kept]] = kept
-    return Join("id" if before and after else "row", earlier, later)
+    return RowPairing("id" if before and after else "row", earlier, later)
