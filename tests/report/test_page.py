@@ -15,7 +15,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
 
 def test_each_page_holds_a_captioned_figure_and_the_command(results, pages):
     for name, result in results.items():
-        assert pages[name].count("<img ") == pages[name].count("<figcaption>") > 0, name
+        figures = pages[name].count("<img ")
+        assert figures == pages[name].count("<figcaption>"), name
+        assert figures or name == "whiten", name  # it has no value for each row to draw
         assert result.provenance["command"] in html.unescape(pages[name]), name
 
 

@@ -34,7 +34,7 @@ class _Gains:
     chance: np.ndarray
 
     @classmethod
-    def of(cls, now: Snapshot, then: Snapshot, partners: np.ndarray, edited: np.ndarray) -> _Gains:
+    def of(cls, now: Snapshot, then: Snapshot, partners: np.ndarray, edited: np.ndarray, significance: float) -> _Gains:
         """`edited` marks the rows of `now` whose vector differs."""
         kept, growth = partners >= 0, now.counts.mean() / then.counts.mean()
         chance, earlier = np.full(len(kept), np.inf), then.counts[partners]
@@ -46,9 +46,10 @@ class _Gains:
         # A row with another vector may be another document, so it must stand out as a new one would, too.
         as_new = changes.chance_of_newcomer(then.counts * growth, now.counts[kept & edited])
         chance[kept & edited] = np.maximum(chance[kept & edited], as_new)
-        # A new attractor stands out by its centrality, whatever its count.
+        # A new attractor may stand out by its centrality, where its count does not.
         for row, own in now.attractors.items():
-            if not kept[row] or (rose[row] and edited[row]):
+            is_new = not kept[row] or (rose[row] and edited[row])
+            if is_new and chance[row] > significance:
                 chance[row] = min(chance[row], own)
         chance[now.counts == 0] = np.inf
         return cls(now, then, partners, chance)
@@ -84,8 +85,8 @@ class _Gains:
 def _add_hubs(
     before: Snapshot, after: Snapshot, joined: RowPairing, edited: np.ndarray, significance: float, part: Part
 ) -> None:
-    gains = _Gains.of(after, before, joined.earlier, edited)
-    losses = _Gains.of(before, after, joined.later, edited[joined.later])
+    gains = _Gains.of(after, before, joined.earlier, edited, significance)
+    losses = _Gains.of(before, after, joined.later, edited[joined.later], significance)
     found = dict(zip(LISTS, (*gains.notable(significance), losses.notable(significance)[0]), strict=True))
     new, risen, gone = (rows[:MOST_NAMED] for rows in found.values())
     standing = np.array([row for row in after.reasons if row not in new and row not in risen], int)
