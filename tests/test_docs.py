@@ -126,7 +126,7 @@ def test_the_reference_names_every_public_name_argument_and_flag():
         elif inspect.isclass(value) and not issubclass(value, Exception):
             wanted |= {name for name in (*dir(value), *value.__dataclass_fields__) if not name.startswith("_")}
     for command in COMMANDS.values():
-        flags = (each for each in command.params if isinstance(each, click.Option))
+        flags = (each for each in command.params if isinstance(each, click.Option) and not each.hidden)
         wanted |= {each.opts[0] for each in flags if each.name not in named | set(READ_OPTIONS)}
     assert wanted - named == set()
 

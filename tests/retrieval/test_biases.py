@@ -36,6 +36,8 @@ def assert_lists(graph, d, bias, self_join):
 def test_equals_the_definition(reduction, x, how, layout, own_bank, self_join):
     bank, queries = None if own_bank else x[::2] * 1.25, None if self_join else x[:15] * 0.75
     assume(own_bank or len(distinct(bank)) >= 10)
+    if not own_bank and how == {"metric": "cosine"} and x.shape[1] >= 64:  # where near-copies are repeats too
+        assume(np.sort(reference.distances(distinct(bank), **how))[:, 1].min() > 2e-6)
     with cut_into(*layout):
         remedy = dhub.fit_remedy(x, reduction, reference=bank, **how)
         graph = dhub.knn(x, 5, queries=queries, reduction=remedy)
