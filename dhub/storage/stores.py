@@ -14,7 +14,7 @@ from dhub.storage import files
 from dhub.storage.chunks import ChunkWriter
 from dhub.storage.locks import LOCK_NAME, exclusive
 from dhub.storage.source import Source
-from dhub.storage.texts import encoded
+from dhub.storage.texts import Texts, encoded
 
 _DRAFT = ".dhub-partial"
 
@@ -48,6 +48,8 @@ def write_group(url: str, attributes: Mapping[str, Any]) -> None:
 
 def write_array(url: str, name: str, values: np.ndarray | Source) -> dict[str, dict[str, Any]]:
     """Stream `values` into the group at `url`, and describe each array written. Text takes two."""
+    if isinstance(values, Texts):  # whose bytes need no decoding
+        return _write_text(url, name, values)
     blocks: Iterable[Any] = [values]
     if isinstance(values, Source):
         blocks = (values.read(*span) for span in values.spans(0, values.shape[0]))
