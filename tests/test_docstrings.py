@@ -58,7 +58,8 @@ def test_a_docstring_describes_all_that_goes_in_and_comes_out(name):
             assert documented >= wanted - {"options"} | set(RUN_OPTIONS) - lazy
         else:
             assert documented == wanted
-        assert inspect.isclass(value) or signature.return_annotation in (None, "None") or "Returns" in found
+        if not inspect.isclass(value) and signature.return_annotation not in (None, "None"):
+            assert found["Returns"][0].isalpha()
 
 
 @pytest.mark.parametrize("name", CALLABLE)
