@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. Every use of numba that its manual does not promise is in this file.
+"""Compiled kernels on disk. This uses private parts of numba, so pyproject.toml allows only the tested versions.
 
 Each function and signature has a folder of its own, named by all that determines its code. Processes that race
 therefore write the same thing, and the lock only saves work. Whatever fails here, the kernel is compiled anew.
@@ -16,7 +16,6 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -46,15 +45,6 @@ def cpu_features() -> list[str]:
     except RuntimeError:
         return []
     return [name for name in found if config.ENABLE_AVX or not name.startswith("+avx")]
-
-
-def known_options(**options: Any) -> dict[str, Any]:
-    """Those of these undocumented options that this numba has. They only save time."""
-    try:
-        known = import_module("numba.core.cpu").CPUTargetOptions
-    except (ImportError, AttributeError):
-        return {}
-    return {name: value for name, value in options.items() if hasattr(known, name)}
 
 
 def name_apart(function: Any) -> Any:
@@ -142,11 +132,9 @@ def cache_each_signature(dispatcher: Any) -> None:
         try:
             return type(dispatcher).compile(dispatcher, signature)
         finally:
-            with contextlib.suppress(AttributeError):
-                dispatcher._cache.disable()
+            dispatcher._cache.disable()
 
     def compile_one(signature: Any) -> Any:
         return compile_cached(dispatcher.py_func, dispatcher.py_func, signature, partial(compile_with, signature))
 
-    with contextlib.suppress(AttributeError):
-        dispatcher.compile = compile_one
+    dispatcher.compile = compile_one

@@ -226,11 +226,11 @@ def sum_squares(values: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None
 def centre_rows(values: np.ndarray, starts: np.ndarray, width: int, means: np.ndarray, squares: np.ndarray) -> None:
     """Each row's mean, which for a constant row is its value, and its sum with itself as correlation has it."""
     for row in range(len(means)):
-        tile_row, total, equal = values[starts[row] : starts[row + 1]], 0.0, 0
-        for value in tile_row:
-            total, equal = total + np.float64(value), equal + (value == tile_row[0])
-        mean, total, blanks = np.float64(tile_row[0]) if equal == width else total / width, 0.0, width
-        for value in tile_row:
+        own, total, equal = values[starts[row] : starts[row + 1]], 0.0, 0
+        for value in own:
+            total, equal = total + np.float64(value), equal + (value == own[0])
+        mean, total, blanks = np.float64(own[0]) if equal == width else total / width, 0.0, width
+        for value in own:
             if value != 0:
                 total, blanks = total + (value - mean) * (value - mean), blanks - 1
         means[row], squares[row] = mean, total + blanks * (mean * mean)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numba
 
 from dhub.errors import DhubError
-from dhub.kernels.cache import cache_each_signature, compile_cached, config, cpu_features, known_options, name_apart
+from dhub.kernels.cache import cache_each_signature, compile_cached, config, cpu_features, name_apart
 
 _FEATURES = cpu_features()
 
@@ -34,8 +34,8 @@ Intrinsic: TypeAlias = tuple[Signature, Callable[..., object]]
 #: Untyped, because callers leave out an intrinsic's first parameter.
 intrinsic: Any = numba.extending.intrinsic
 
-_OPTIONS = {"error_model": "numpy", **known_options(_nrt=False)}
-_NO_WRAPPERS = known_options(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _refuse_without_jit(*_: object) -> None:

@@ -40,8 +40,8 @@ def hash_rows(
 ) -> None:
     """`keys` has a column per feature if `dense`, else per value. `sizes` gets the bits of max |value|."""
     for row in range(len(hashes)):
-        state, tile_row = (np.uint64(0), np.uint64(0), 0), values[starts[row] : starts[row + 1]]
+        state, own = (np.uint64(0), np.uint64(0), 0), values[starts[row] : starts[row + 1]]
         first = np.uint64(0 if dense else starts[row])
-        for at in range(len(tile_row)):
-            state = _absorb(state, keys, first + np.uint64(at), tile_row[at])
+        for at in range(len(own)):
+            state = _absorb(state, keys, first + np.uint64(at), own[at])
         hashes[row, 0], hashes[row, 1], sizes[row] = state

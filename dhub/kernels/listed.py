@@ -36,8 +36,8 @@ def matrix(pairs: np.ndarray, start: int, stop: int, columns: np.ndarray, out: n
     """Rows [start, stop) against all `columns`, into the flat `out`, which needs BATCH spare values."""
     pair, picks, values = pairs[0], ints(np.int64(columns.ctypes.data)), doubles(np.int64(out.ctypes.data))
     for row in range(start, stop):
-        tile_row = shift(values, (row - start) * len(columns))
-        call(pair.exact, (pair, pair.left, row, pair.right, picks, len(columns), tile_row))
+        of_row = shift(values, (row - start) * len(columns))
+        call(pair.exact, (pair, pair.left, row, pair.right, picks, len(columns), of_row))
 
 
 @kernel

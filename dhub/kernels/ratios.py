@@ -191,16 +191,16 @@ def sweep(
     """Fold columns [start, stop) for every embedding. `buffer` holds four tiles."""
     source, places, address = sources[0], where[0], np.int64(buffer.ctypes.data)
     xs, inverses, ys = floats(address), floats(address + 4 * TILE), floats(address + 8 * TILE)
-    tile_row, size = address + 12 * TILE, 9 * TILE_COLS
+    spare, size = address + 12 * TILE, 9 * TILE_COLS
     work = (
-        doubles(tile_row),
-        doubles(tile_row + size),
-        doubles(tile_row + 2 * size),
-        doubles(tile_row + 3 * size),
-        doubles(tile_row + 4 * size),
-        doubles(tile_row + 5 * size),
-        ints(tile_row + 6 * size),
-        floats(tile_row + 7 * size),
+        doubles(spare),
+        doubles(spare + size),
+        doubles(spare + 2 * size),
+        doubles(spare + 3 * size),
+        doubles(spare + 4 * size),
+        doubles(spare + 5 * size),
+        ints(spare + 6 * size),
+        floats(spare + 7 * size),
     )
     for column in range(start, stop, TILE_COLS):
         for row in range(0, source.left.count, TILE_ROWS):

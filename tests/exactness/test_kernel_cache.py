@@ -1,6 +1,5 @@
 """The cache of compiled kernels is never stale, and whatever goes wrong with it costs only time."""
 
-import ctypes
 import os
 import subprocess
 import sys
@@ -64,23 +63,6 @@ def test_a_lock_that_is_never_released_is_waited_for_once(folder, monkeypatch):
         assert not start_again()
         monkeypatch.setattr(cache, "WAIT_SECONDS", 10**6)
         assert start_again()
-
-
-@pytest.mark.parametrize(
-    "gone",
-    [
-        "numba.core.dispatcher.Dispatcher.enable_caching",
-        "numba.core.config.CACHE_LOCATOR_CLASSES",
-        "dhub.kernels.cache.Locator.get_source_stamp",
-        "dhub.kernels.cache.Locator.ensure_cache_path",
-    ],
-)
-def test_another_numba_only_starts_more_slowly(gone, folder, monkeypatch):
-    monkeypatch.delattr(gone)
-    monkeypatch.setattr(compiler, "_OPTIONS", cache.known_options(renamed_since=False))
-    assert not start_again()
-    address = compiler.callback(numba.uint64(numba.uint64), "mix", lists.mix.py_func)
-    assert len({ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64)(address)(at) for at in range(9)}) == 9
 
 
 def test_a_cache_that_cannot_be_written(folder, monkeypatch):
