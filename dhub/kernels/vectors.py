@@ -38,6 +38,9 @@ class Vec:
     def __mul__(self, other: Vec | float) -> Vec:
         return self._arithmetic("mul", other)
 
+    def __truediv__(self, other: Vec | float) -> Vec:
+        return self.op("fdiv", other)
+
     def call(self, name: str, *others: Vec, returns: Vec | None = None) -> Vec:
         values = [self.value, *(other.value for other in others)]
         kind = ir.FunctionType((returns or self).value.type, [value.type for value in values])
