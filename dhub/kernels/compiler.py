@@ -34,8 +34,8 @@ Intrinsic: TypeAlias = tuple[Signature, Callable[..., object]]
 #: Untyped, because callers leave out an intrinsic's first parameter.
 intrinsic: Any = numba.extending.intrinsic
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _refuse_without_jit(*_: object) -> None:
