@@ -42,7 +42,8 @@ def test_every_function_takes_keys(cells):
     np.testing.assert_array_equal(found.indices, dhub.knn(PCA, 3, queries=PCA[:9]).indices)
     assert "key='obsm/X_pca', queries_key='obsm/X_pca'" in found.provenance["command"]
     np.testing.assert_allclose(dhub.pairwise_distances(cells[:9], cells, key=key, Y_key=key), cdist(PCA[:9], PCA))
-    assert dhub.select_p(cells, ps=[2], key=key, labels="kind") == dhub.select_p(PCA, ps=[2], labels=KINDS)
+    chosen = dhub.select_p(cells, ps=[2], key=key, labels="kind")
+    assert chosen == dhub.select_p(PCA, ps=[2], labels=KINDS, ids=WORDS[:N])
     found = dhub.distortion(cells, {"map": cells}, key=key, embedding_key="obsm/X_map", measures=["sigma"])
     assert found["map"].sigma == dhub.distortion(PCA, X[:N, :2], measures=["sigma"]).sigma
     with pytest.raises(InputError, match="queries_key does not apply"):
