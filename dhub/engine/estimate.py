@@ -6,8 +6,9 @@ import contextlib
 import logging
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -35,10 +36,9 @@ from dhub.storage.inputs.destination import refuse_overlaps
 from dhub.storage.locations import absolute
 from dhub.storage.results import as_stored
 from dhub.storage.scratch import Scratch
-from dhub.storage.source import Source
 from dhub.storage.subset import Subset
 
-_FIRST_ROWS, _TRIAL_SECONDS = 2048, 0.5
+_FIRST_ROWS, _TRIAL_SECONDS = 1024, 0.5
 #: For so long, a refusal of the first rows is put down to their being too few.
 _RETRY_SECONDS = 2.0
 #: So few picked rows are a probe, which does not grow with the input.
@@ -92,11 +92,13 @@ def _cost(passes: list[Pass]) -> float:
     return sum(each.nanoseconds for each in passes)
 
 
-def _might_order(work: Pass, space: Space | None, first: Source, resources: Resources) -> Forecast | None:
+def _might_order(
+    work: Pass, space: Space | None, sample: Callable[[], np.ndarray], resources: Resources
+) -> Forecast | None:
     """For a search that the pilot would look into. What it would then decide takes a read of all the rows."""
     if space is None or not pilot.could_pay(forecast := Forecast(work, space, resources)):
         return None
-    return forecast if pilot.looks_promising(replace(space, sample=sample_of(first)), forecast.regions) else None
+    return forecast if pilot.looks_promising(replace(space, sample=sample()), forecast.regions) else None
 
 
 def _projected(work: Pass, resources: Resources, ordered: Forecast | None) -> dict[str, Any]:
@@ -206,9 +208,9 @@ def _extrapolate(
             "upper_bound": False,
         }
     ]
+    sampled = cache(lambda: sample_of(next(iter(datasets.values())).source))
     for at, work in enumerate(whole):
-        first = next(iter(datasets.values())).source
-        listed.append(_projected(work, resources, _might_order(work, orderable.get(at), first, resources)))
+        listed.append(_projected(work, resources, _might_order(work, orderable.get(at), sampled, resources)))
     threads = max(listed, key=lambda each: each["pairs"])["threads"]
     return {
         "passes": listed,
