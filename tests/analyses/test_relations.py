@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 import dhub
 from dhub import analyses
@@ -54,7 +54,7 @@ FOUND, GRAPH = lists(ASKS, Q), lists(DOCS, X)
 NEEDS = {"query_labels": ["queries", "labels"], "query_groups": ["queries", "groups"]}
 SETTINGS = {
     "compare": {"ps": [1], "reductions": ["ls"]},
-    "duplicates": {"radius": 2.5},
+    "duplicates": {"radius": 1.001 * pdist(X).min()},  # in a chain of near rows, the order decides which are kept
     "fit_remedy": {"reduction": "nnn", "metric": "cosine"},
     "select_p": {"ps": [1, 2]},
 }
