@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 import dhub
 from dhub.cli import process
 from dhub.cli.commands import dhub as cli
+from tests.support import public_data
 
 rng = np.random.default_rng(0)
 X, QUERIES = rng.normal(size=(500, 12)), rng.normal(size=(200, 12))
@@ -43,6 +44,15 @@ def test_the_alarm_names_the_cause(night, queries):
     if cause != "copies":  # brute force does not break their ties in the same way
         old, new = named_lists(X, IDS, queries), named_lists(rows, ids, queries)
         assert found.list_overlap == pytest.approx(np.mean([len(old[key] & new[key]) for key in new]) / 10)
+
+
+def test_added_rows_of_another_model_stand_apart_and_a_new_subject_does_not():
+    task = np.load(public_data("retrieval/minilm.npz"))
+    rows, is_new = task["corpus"].astype(np.float32), task["groups"] == "matplotlib"
+    before, added = dhub.audit(rows[~is_new], metric="cosine"), rows[is_new]
+    for batch, stands_apart in ((added, False), (added[:, ::-1], True)):
+        found = dhub.diff(before, dhub.audit(np.vstack([rows[~is_new], batch]), metric="cosine"))
+        assert ("apart" in [alarm["cause"] for alarm in found.alarms]) == stands_apart
 
 
 def test_the_same_rows_in_another_order_have_the_same_lists():

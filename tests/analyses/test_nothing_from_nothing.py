@@ -22,3 +22,17 @@ def test_a_verdict_is_the_streams_or_undetermined(features):
     rates = [verdicts(lists, 2000, count, 200) for count in (5, 20, 50, 200, 2000)]
     assert max(wrong for wrong, _ in rates) <= 0.05
     assert features not in (2, 300) or rates[-1][1] < 0.5
+
+
+@pytest.mark.parametrize("measure", ["stress", "worst_case", "imbalance", "k_local"])
+def test_noise_is_not_the_best_embedding_by_any_measure(measure):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(300, 6)), rng.normal(size=(300, 200))
+    assert dhub.distortion(X, {"noise": noise, "half": X[:, :3]}, measures=[measure]).best == "half"
+    assert dhub.distortion(X, {"noise": noise}, measures=[measure]).best is None
+
+
+def test_shared_ties_are_not_taken_for_shared_neighbours():
+    X, noise = np.random.default_rng(0).integers(0, 3, (2, 800, 2))
+    assert dhub.distortion(X, {"noise": noise}).best is None
+    assert dhub.distortion(X, {"noise": noise, "same": X}).best == "same"

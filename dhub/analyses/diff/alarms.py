@@ -11,6 +11,8 @@ from dhub.rendering.formats import share
 _MANY, _MANY_MOVED = 0.05, 0.01
 #: Vectors that were only computed or rounded anew displace less of a list than this.
 _HARMLESS = 0.02
+#: Added rows stand apart if the earlier rows list them less than this share as often as rows of their own kind.
+_APART, _FEWEST_APART = 0.15, 20
 LISTS = {"new_hubs": "new hubs", "risers": "risers", "gone_hubs": "gone hubs"}
 
 
@@ -25,7 +27,15 @@ def _found(diff: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         where = "under another id than before" if by_id else "in another row than before, and there are no ids (--ids)"
         yield "moved", f"{moved:,} of {kept:,} vectors stand {where}"
     elif changed >= _MANY * kept and diff.get("displaced_share", 1) >= _HARMLESS:
-        yield "changed", f"{changed:,} of {kept:,} vectors have changed {'under their ids' if by_id else 'in place'}"
+        text = f"{changed:,} of {kept:,} vectors have changed {'under their ids' if by_id else 'in place'}"
+        yield (
+            "changed",
+            text if "displaced_share" in diff else f"{text}, and no query is in both audits to show how far",
+        )
+    added, places = diff["n_added"] / after["n"], diff.get("places_of_added", 1)
+    if added >= _MANY and diff["n_added"] >= _FEWEST_APART and places < _APART * added:
+        taken = f"they are {share(added)} of the rows and take {share(places)} of the others' lists"
+        yield "apart", f"{diff['n_added']:,} added rows stand apart, as those of another model would: {taken}"
     if diff["n_removed"] >= _MANY * before["n"]:
         yield "missing", f"{diff['n_removed']:,} of {before['n']:,} rows are missing"
     copies = [each["copies"] / each["n"] for each in (before, after)]

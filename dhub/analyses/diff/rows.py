@@ -41,12 +41,14 @@ def moved_lists(session: Session, before: Snapshot, after: Snapshot, joined: Row
     """The mean share of a kept list that is the same, and the share that added and removed rows do not account for."""
     if (earlier := _earlier_lists(before, after, joined)) is None or not (kept := int((earlier >= 0).sum())):
         return {}
-    (count, k), same, displaced = after.lists.shape, 0, 0
+    (count, k), same, displaced, to_added = after.lists.shape, 0, 0, 0
     for span in session.spans((count, 2 * k)):
         rows = earlier[span.start : span.stop]
         new, old = take(after.lists, span)[rows >= 0], joined.later[gathered(before.lists, rows[rows >= 0])]
         both = np.sort(np.hstack([old, new]), axis=1)
         shared = ((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0)).sum(axis=1)
-        turnover = np.maximum((old < 0).sum(axis=1), (joined.earlier[new] < 0).sum(axis=1))
+        added = (joined.earlier[new] < 0).sum(axis=1)
+        turnover, to_added = np.maximum((old < 0).sum(axis=1), added), to_added + int(added.sum())
         same, displaced = same + int(shared.sum()), displaced + int((k - shared - turnover).sum())
-    return {"list_overlap": same / kept / k, "displaced_share": displaced / kept / k}
+    found = {"list_overlap": same / kept / k, "displaced_share": displaced / kept / k}
+    return found | {"places_of_added": to_added / kept / k} if after.self_join else found

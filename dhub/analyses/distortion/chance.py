@@ -37,7 +37,7 @@ def beats_chance(found: Mapping[str, Any]) -> bool | None:
     luck = _DEVIATIONS / math.sqrt(found.get("sample", found["n"]))
     if _sigma_over_chance(found) < _NEARLY_NONE:
         return True
-    if "overlap" in found:
+    if "overlap_p_value" in found:
         return found["overlap_p_value"] <= _SIGNIFICANCE
     if ranks := [found[name] - found["chance"][name] for name in BY_RANK if name in found]:
         return bool(max(ranks) > 0.3 * luck)

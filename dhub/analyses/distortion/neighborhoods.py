@@ -62,6 +62,16 @@ class _Judge:
         return np.concatenate(excess), sum(nearest) / ranks.shape[0]
 
 
+def _overlap_by_luck(request: Measures, embedded: Graphs, of_x: Graph, of_y: Graph) -> float:
+    session, n, k = embedded.session, of_x.n_corpus, of_x.k
+    # Two spaces that both give their ties to the lower row would agree for that reason alone.
+    if all(tally.ties(session, graph)[0] for graph in (of_x, of_y)):
+        of_y = Graphs(session, {"X": embedded.corpus}, k, "random", request.seed).get(request.embedding_metric, k)
+    shared = sum(by_length[-1] for _, by_length in session.scan((n, k), partial(_shared, of_x, of_y)))
+    variances = [tally.occurrences(session, graph.indices, n, None)[0].var() for graph in (of_x, of_y)]
+    return overlap_p_value(shared / n / k, n, k, variances)
+
+
 def measure(request: Measures, original: Graphs, embedded: Graphs, shuffled: Source | None) -> Part:
     session, n, k = original.session, original.corpus.n, request.k
     sides = (original, request.metric), (embedded, request.embedding_metric)
@@ -84,7 +94,9 @@ def measure(request: Measures, original: Graphs, embedded: Graphs, shuffled: Sou
     if request.gives_overlap:
         of_rows, by_length = zip(*session.scan((n, k), partial(_shared, lists[0](k), lists[1](k))), strict=True)
         part.summary |= stats.curves(np.sum(by_length, axis=0), n)
-        variances = [tally.occurrences(session, own(k).indices, n, None)[0].var() for own in lists]
-        part.summary["overlap_p_value"] = overlap_p_value(part.summary["overlap"], n, k, variances)
         part.arrays["point_overlap"] = np.concatenate(of_rows) / k
+    # No other measure can tell an embedding from chance, so the overlap does it for them.
+    if request.gives_overlap or not (request.sample or request.asks("sigma", *BY_RANK)):
+        both = (own(min(k, n - 1)) for own in lists)
+        part.summary["overlap_p_value"] = _overlap_by_luck(request, embedded, *both)
     return part
