@@ -243,3 +243,33 @@ def test_judgements_keep_quotes_and_prefer_a_label_to_a_score(tmp_path, content)
     (tmp_path / "qrels.txt").write_text(content)
     result = dhub.evaluate([0, 5], [1], "qrels.txt", k=2, ids=['"Heroes"_(album)', "b"], query_ids=["q0"])
     assert result.scores["recall@1"] == 1
+
+
+def test_a_shuffled_index_against_a_plain_one_stops_until_it_is_settled():
+    frame, labels = pd.DataFrame(X).iloc[ORDER], pd.Series(LABELS)
+    frame.to_csv("x.csv"), labels.to_csv("y.csv", header=["label"])
+    for data, side in ((frame, labels), ("x.csv", "y.csv")):
+        with pytest.raises(dhub.DhubError, match="--join id"):
+            dhub.audit(data, labels=side)
+        for way, expected in (("id", LABELS[ORDER]), ("position", LABELS)):
+            right = dhub.audit(X[ORDER], labels=expected).hubness.bad_hubness
+            assert dhub.audit(data, labels=side, join=way).hubness.bad_hubness == right
+
+
+@pytest.mark.parametrize("ids", [np.arange(1, N + 1), np.arange(1.0, N + 1)], ids=["whole", "floats"])
+def test_numbered_ids_under_another_name_or_beside_a_gap(ids):
+    pd.DataFrame(X).add_prefix("f").assign(sample_id=np.arange(1, N + 1)).to_csv("x.csv", index=False)
+    side = pd.DataFrame({"SampleID": ids, "label": LABELS}).iloc[ORDER]
+    if ids.dtype == float:
+        side = pd.concat([side.rename(columns={"SampleID": "sample_id"}), pd.DataFrame({"label": [0]})])
+    side.to_csv("y.csv", index=False)
+    assert dhub.audit("x.csv", labels="y.csv").hubness.bad_hubness == dhub.audit(X, labels=LABELS).hubness.bad_hubness
+
+
+def test_numbered_features_in_another_order_are_never_taken_by_position():
+    shuffled = pd.DataFrame(Q).iloc[:, np.random.default_rng(0).permutation(12)]
+    for corpus in (pd.DataFrame(X), pd.DataFrame(X).add_prefix("f")):
+        with pytest.raises(dhub.DhubError, match="feature names"):
+            dhub.knn(corpus, queries=shuffled.add_prefix("F"))
+    pd.DataFrame(X).to_csv("x.csv"), shuffled.to_csv("q.csv")
+    assert np.array_equal(dhub.knn("x.csv", queries="q.csv").indices.compute(), LISTS)

@@ -198,3 +198,29 @@ def test_no_search_finds_the_document_with_the_query_s_own_id():
     assert [row["ndcg@10"] for row in tried.rows[:2]] == pytest.approx(expected)
     for rows in ({"ids": ids}, {"documents": ids}):
         assert dhub.evaluate(corpus, QUERIES, IDS, found=lists, **rows, **how).scores == tried.scores
+
+
+@pytest.mark.parametrize(
+    "name", ["{:03}".format, "1.{}".format, lambda at: str(2**63 + at)], ids=["zeros", "dots", "long"]
+)
+def test_documents_that_look_like_numbers_stay_as_they_are_written(name):
+    documents = [name(row // 2) for row in ROWS.tolist()]
+    qrels = {query: {document: 1} for query, document in zip(QUERY_IDS.tolist(), documents, strict=True)}
+    pd.DataFrame(X).add_prefix("f").assign(id=IDS, doc=documents).to_csv("x.csv", index=False)
+    pd.DataFrame({"id": IDS, "doc": documents}).to_csv("side.csv", index=False)
+    Path("side.txt").write_text("\n".join(documents))
+    expected = dhub.evaluate(X, QUERIES, ROWS // 2, documents=ROWS // 2).scores
+    for given in ("doc", "side.csv", "side.txt"):
+        drop = [] if given == "doc" else ["doc"]
+        found = dhub.evaluate("x.csv", QUERIES, qrels, query_ids=QUERY_IDS, documents=given, drop=drop)
+        assert found.scores == pytest.approx(expected)
+
+
+def test_distances_in_place_of_scores_are_refused():
+    distances = reference.distances(QUERIES, X)
+    run = {
+        query: {IDS[row]: own[row] for row in np.argsort(own)[:10]}
+        for query, own in zip(QUERY_IDS, distances, strict=True)
+    }
+    with pytest.raises(dhub.DhubError, match="negate"):
+        dhub.evaluate(X, QUERIES, ROWS, ids=IDS, query_ids=QUERY_IDS, found=run)

@@ -15,6 +15,7 @@ from dhub.stats.relevance import first_distinct
 
 #: Of several ways to read the same numbers, one must find this many times as much of the exact lists as any other.
 _CLEAR_LEAD, _LEAST_EVIDENCE, _COMPARED_QUERIES = 3, 5, 500
+_LEAST_REVERSED = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,20 @@ class JoinedRun:
                     f"The numbers in {self.name} could be {best} or {way}, and the exact lists do not tell which. "
                     "Check that it belongs to these queries, or use ids that are not numbers."
                 )
+        self._check_order(exact[:, 0], self.readings[best][self.entries[:count]])
         return lists[best], best
+
+    def _check_order(self, nearest: np.ndarray, lists: np.ndarray) -> None:
+        """Refuse lists that mostly hold the nearest document in their second half."""
+        queries, places = np.nonzero(lists == nearest[:, None])
+        queries, firsts = np.unique(queries, return_index=True)
+        middles = ((lists[queries] >= 0).sum(axis=1) - 1) / 2
+        early, late = (places[firsts] < middles).sum(), (places[firsts] > middles).sum()
+        if late >= max(_CLEAR_LEAD * early, _LEAST_REVERSED):
+            raise InputError(
+                f"In {late:,} lists of {self.name} the nearest document stands near the end, so they seem to start "
+                "with the worst. If their scores are distances, negate them, so that the best has the highest."
+            )
 
 
 def queries_of(run: Run, queries: NamedRows, join: str | None) -> NamedRows:

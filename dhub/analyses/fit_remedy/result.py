@@ -269,6 +269,8 @@ class Remedy(Result, PerPoint):
     def _evidence(self) -> Text:
         if self.evidence:
             return [strong("Tested."), f" {self.evidence}"]
+        if self.has_new_rows:
+            return "Its rows are new ones, so what was measured for the fitted remedy is all that is known of it."
         kept = ["labels", "ids", "reference", "reference_key", "metric", "p", "reduction_k"]
         test = self._call.applied("evaluate", kept, queries="QUERIES", qrels="QRELS", remedies=[self.reduction])
         if "reference" not in test.arguments and self.reduction != "whiten":

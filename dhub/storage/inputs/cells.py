@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dhub.errors import InputError
-from dhub.storage.inputs.roles import role_of
+from dhub.storage.inputs.roles import holds_ids, role_of
 from dhub.storage.texts import few_distinct
 
 _MISSING = {"", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "–", "—", "."}
@@ -100,7 +100,7 @@ def to_vector(cells: Any, what: str, name: str, decimal: str = ".") -> Any:
     """Labels, ids or weights from an array of text: numbers if all are. Missing values become "" or NaN."""
     if all(map(_INTEGER.fullmatch, cells)):
         return np.fromiter(map(int, cells), np.int64, len(cells))
-    if role_of(what) == "ids":  # "007", "null" and "NA" are ids like any other
+    if holds_ids(what):  # "007", "null" and "NA" are ids like any other
         if all(cell.endswith(".0") and _INTEGER.fullmatch(cell[:-2]) for cell in cells):
             return np.fromiter((int(cell[:-2]) for cell in cells), np.int64, len(cells))
         return cells

@@ -20,7 +20,7 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.destination import location_of, replacing, writing
 from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.ids import id_text, keys_of, repeated
-from dhub.storage.inputs.joins import RowNames, carried_names, join_features, join_rows, rearranged
+from dhub.storage.inputs.joins import RowNames, carried_names, join_features, join_rows, rearranged, telling
 from dhub.storage.inputs.memory import is_a, origin_of
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.reading import name_of, read_input
@@ -94,7 +94,7 @@ def open_dataset(
     Its features are joined to those of its `corpus`, and its rows to those of what it stands `beside`. A `square`
     matrix of distances has its columns in the order of its rows. `context` holds further fields of a `Request`.
     """
-    context |= {"corpus_columns": _column_roles(corpus), "partner": beside.names if beside else ()}
+    context |= {"corpus_columns": _column_roles(corpus), "partner": telling(beside.names) if beside else ()}
     opened = _OpenedInput(data, options, {"labels": labels, "ids": ids, "groups": groups}, memory, **context)
     source = opened.contents.rows
     unwieldy = (chunked := _as_zarr(source)) is not None and not chunked.suits(task_memory or memory)
@@ -318,7 +318,8 @@ class _OpenedInput:
             if what in self._outside:
                 found[what], how = read_joined(self._outside[what], name, rows, request.options, self._names, self.name)
                 self._joins.append(how)
-                if what == "ids" and not self._names:  # a Series of ids brings the index that its frame's labels have
+                if what == "ids" and not telling(self._names):
+                    # A Series of ids brings the index that its frame's labels have.
                     self._names = carried_names(clean_carried(of_object(self._outside[what], what), rows))
             elif what in own:
                 found[what] = read_vector(own[what], f"{name} of {self.name}", rows=rows)

@@ -21,7 +21,7 @@ def id_text(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     written = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return written[:-2] if written.endswith(".0") and written[:-2].isdecimal() else written
+    return written[:-2] if written.endswith((".0", ",0")) and written[:-2].isdecimal() else written
 
 
 def examples(ids: Iterable[Any]) -> str:
@@ -53,6 +53,8 @@ def keys_of_text(cells: Any) -> np.ndarray:
     """For an Arrow array of text without nulls."""
     import pyarrow.compute as pc
 
+    if any(pc.ends_with(cells, ending).true_count for ending in (".0", ",0")):
+        cells = pc.replace_substring_regex(cells, r"^([0-9]+)[.,]0$", r"\1")
     width = -(-(pc.max(pc.binary_length(cells)).as_py() or 1) // 8) * 8
     if len(cells) > 1 and len(cells) * width > _PADDED_BYTES:
         half = len(cells) // 2

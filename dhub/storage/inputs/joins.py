@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,8 @@ class RowNames:
     column: str = ""
     #: False for a column such as `user_id`, which is matched only with one of the same name, or if it is text.
     is_id: bool = True
+    #: Whether it is an index 0, 1, 2 and so on, which may name the rows or only count them.
+    counts: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,20 @@ class Alignment:
 
 
 def carried_names(vectors: Mapping[str, Any]) -> list[RowNames]:
-    """Columns come before the index, which says nothing if it only counts."""
+    """Columns come before the index."""
     found = [(what.removeprefix(CARRIED), values) for what, values in vectors.items() if what.startswith(CARRIED)]
     return [
-        RowNames(values, column, not column or is_id_column(column))
+        RowNames(values, column, is_id_column(column)) if column else _index(values)
         for column, values in sorted(found, key=lambda each: not each[0])
-        if column or not _only_counts(values)
     ]
+
+
+def _index(values: Any) -> RowNames:
+    return RowNames(values, is_id=False, counts=True) if _only_counts(values) else RowNames(values)
+
+
+def telling(names: Sequence[RowNames]) -> list[RowNames]:
+    return [each for each in names if not each.counts]
 
 
 def _only_counts(values: Any) -> bool:
@@ -58,7 +69,8 @@ def join_rows(
     first: Sequence[RowNames], second: Sequence[RowNames], names: tuple[str, str], way: str | None
 ) -> Alignment:
     """`names` are what messages call the two inputs, and `way` is the user's `join`."""
-    pairs = [(a, b) for a in first for b in second if _are_meant(a, b) or a.values.dtype == b.values.dtype == object]
+    every = product(telling(first), telling(second))
+    pairs = [(a, b) for a, b in every if _are_meant(a, b) or a.values.dtype == b.values.dtype == object]
     pairs.sort(key=lambda pair: pair[0].column != pair[1].column)
     # A column of ids on both sides has the last word. Beside it, an index may be left over from any shuffle.
     pairs = [pair for pair in pairs if all(each.column and each.is_id for each in pair)] or pairs
@@ -75,7 +87,23 @@ def join_rows(
             return Alignment(order, "by id" + _changes(order, len(other.values), "rows"))
     if refusals:
         raise refusals[0]
+    if way != "position" and (order := _by_plain_index(first, second, names)) is not None:
+        if way != "id":
+            raise InputError(
+                f"{names[0]} and {names[1]} have the same index in different orders, and one of the two is 0, 1, 2 and "
+                f"so on. To match rows of equal index, as pandas does, pass --join id. {_BY_POSITION}"
+            )
+        return Alignment(order, "by index, in another order")
     return Alignment(None, "by position")
+
+
+def _by_plain_index(first: Sequence[RowNames], second: Sequence[RowNames], names: tuple[str, str]) -> np.ndarray | None:
+    """The order if one index counts, and the other holds the same numbers shuffled."""
+    for own, other in product(first, second):
+        if own.counts != other.counts and not (own.column or other.column) and len(own.values) == len(other.values):
+            with suppress(InputError):
+                return _order(own.values, other.values, names, "id")
+    return None
 
 
 def _are_meant(own: RowNames, other: RowNames) -> bool:
@@ -91,7 +119,7 @@ def join_features(
     # Without a header, columns are named by position, which a column of labels shifts.
     unnamed = any(all(name.isdecimal() for name in each) for each in (first, second))
     unrelated = set(first).isdisjoint(second) and (_are_numbered(first) or _are_numbered(second))
-    if unrelated or (unnamed and set(first) != set(second)):
+    if (unrelated or (unnamed and set(first) != set(second))) and not (_are_shuffled(first) or _are_shuffled(second)):
         return Alignment(None, "by position")
     order = _order(np.array(first, object), np.array(second, object), names, "feature name")
     return Alignment(order, "by name" + _changes(order, len(second), "features"))
@@ -99,8 +127,19 @@ def join_features(
 
 def _are_numbered(names: Sequence[str]) -> bool:
     """Such as V1, V2, V3, which tell a position and no more."""
-    digits = [re.findall(r"\d+", name)[-1:] for name in names]
-    return all(digits) and [int(each[0]) - int(digits[0][0]) for each in digits] == list(range(len(names)))
+    return _numbers_in(names) == list(range(len(names)))
+
+
+def _are_shuffled(names: Sequence[str]) -> bool:
+    """Such as V2, V3, V1, whose positions are not the ones that they tell."""
+    return (numbers := _numbers_in(names)) != sorted(numbers) == list(range(len(names)))
+
+
+def _numbers_in(names: Sequence[str]) -> list[int]:
+    """The last number of each name that has one, counted from the least."""
+    numbers = [int(found[-1]) for name in names if (found := re.findall(r"\d+", name))]
+    least = min(numbers, default=0)
+    return [number - least for number in numbers]
 
 
 def _changes(order: np.ndarray | None, count: int, what: str) -> str:

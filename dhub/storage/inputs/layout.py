@@ -221,7 +221,10 @@ def _is_numbered_header(request: Request, first: TextRecord, rest: list[TextReco
     counting = whole and [cells[at] for at in numbered] == [str(at) for at in range(len(numbered))]
     below = [row.cells[at] for row in rest[:30] for at in numbered[:50] if at < len(row.cells)]
     fractions = len(below) > 8 and not any(map(is_whole, below))
-    if counting and (cells[0] == "" or roles or (fractions and len(numbered) >= 8)):
+    # Beside an unnamed index, pandas' numbers may stand in any order.
+    if cells[0] == "" and whole and sorted(int(cells[at]) for at in numbered) == list(range(len(numbered))):
+        return True
+    if counting and (roles or (fractions and len(numbered) >= 8)):
         return True
     rising = whole and len(numbered) > 2 and all(int(cells[a]) < int(cells[b]) for a, b in pairwise(numbered))
     if words or (counting and (len(numbered) > 1 or fractions)) or (rising and (fractions or roles or not cells[0])):

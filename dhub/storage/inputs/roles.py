@@ -21,6 +21,11 @@ def flag_value(name: str) -> str:
     return shlex.quote(name or "0")
 
 
+def holds_ids(what: str) -> bool:
+    """Whether its values are names, in which 007 is not 7."""
+    return role_of(what) in ("ids", "documents")
+
+
 def role_of(what: str) -> str:
     """Whether per-row values such as "query_labels" or "ids of a.csv" are ids, labels or something else."""
     name = what.partition(" ")[0]

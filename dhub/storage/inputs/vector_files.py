@@ -21,7 +21,7 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.ids import keys_of
 from dhub.storage.inputs.joins import CARRIED
 from dhub.storage.inputs.records import records, unquoted
-from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, is_id_column
+from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, holds_ids, is_id_column
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.inputs.stored import read_file
 from dhub.storage.inputs.vectors import joined, of_object
@@ -108,7 +108,7 @@ def _read_table(opened: Any, request: Request, role: str) -> dict[str, Any]:
             f"{request.name} has {len(found):,} columns ({listed([column.name for column in found])}). For {role} it "
             f"must have one beside its ids, or a header that names one {role.removesuffix('s')!r}."
         )
-    if opened.find_decimal and role not in ("labels", "ids"):
+    if opened.find_decimal and role != "labels" and not holds_ids(role):
         opened.decimal = opened.find_decimal([named[0].source])
     naming = {what: column for what, column in naming.items() if column is not named[0]}
     return table.read_columns(opened, request, {role: named[0]} | naming)
@@ -203,7 +203,7 @@ def _is_header(first: str, rest: Any, role: str, one_too_many: bool, count_fits:
 
 
 def _typed(cells: Any, role: str, name: str) -> Any:
-    with_commas = {cell for cell in cells if "," in cell} if role != "ids" else set()
+    with_commas = {cell for cell in cells if "," in cell} if not holds_ids(role) else set()
     commas = any(decimal_marks(cell) == [","] for cell in with_commas)
     for cell in with_commas if role != "labels" and not commas else ():
         if len(decimal_marks(cell)) == 2:

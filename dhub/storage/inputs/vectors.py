@@ -13,7 +13,7 @@ import numpy as np
 from dhub.errors import InputError, NotFoundError
 from dhub.storage import files
 from dhub.storage.inputs.contents import Request
-from dhub.storage.inputs.joins import CARRIED, RowNames, carried_names, join_rows
+from dhub.storage.inputs.joins import CARRIED, RowNames, carried_names, join_rows, telling
 from dhub.storage.inputs.memory import index_of, is_table
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.roles import role_of
@@ -38,7 +38,7 @@ def read_joined(
     value: object, what: str, rows: int | None, options: ReadOptions, partner: Sequence[RowNames], partner_name: str
 ) -> tuple[np.ndarray, str]:
     """A value for each row of the partner, and a sentence on how they were matched."""
-    values, names = read_named(value, what, rows, options, partner)
+    values, names = read_named(value, what, rows, options, telling(partner))
     place = _place(value, what)
     join = join_rows(partner, names, (partner_name, f"the {place}"), options.join)
     if join.order is not None:

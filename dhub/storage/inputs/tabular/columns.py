@@ -108,7 +108,7 @@ def naming_columns(request: Request, columns: list[Column]) -> dict[str, Column]
     if request.lists and not any(map(_is_vector, columns)):  # each column holds ids, and only a name tells whose
         others = [c for c in others if ID_NAME.fullmatch(c.name) and not re.search(r"\d", c.name)]
     for names in request.partner:
-        if column := _holding(names, [c for c in others if names.is_id or c.texts]):
+        if column := _holding(names, [c for c in others if names.is_id or c.texts or ID_NAME.fullmatch(c.name)]):
             return found | {CARRIED + (names.column or "id"): column}
     other = next((c for c in rest if ID_NAME.fullmatch(c.name)), None)
     if request.is_joined and not (request.partner or request.lists):
