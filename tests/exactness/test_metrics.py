@@ -97,7 +97,7 @@ def test_every_analysis_takes_the_metric(name, form, density):
         for reduction in ("mp", "ls", "nicdm", "csls", "snn", "mp_gauss"):
             graph = dhub.knn(form(x), 4, metric=name, reduction=reduction, seed=3)
             assert_definition(graph, reduction, x, 4, 10, {"metric": name})
-    counts = np.bincount(reference.lists(exact, 5, self_join=True).ravel(), minlength=len(x))
+    counts = np.bincount(reference.lists(exact, 5, self_join=True, ties="hash").ravel(), minlength=len(x))
     np.testing.assert_array_equal(dhub.audit(form(x), 5, metric=name).hubness.k_occurrence, counts)
     y = np.random.default_rng(0).standard_normal((len(x), 3))
     found = dhub.distortion(y, form(x), embedding_metric=name, measures=["sigma", "continuity"])

@@ -66,7 +66,7 @@ def test_passes_agree_whichever_of_them_has_no_room_for_a_screen(x, how, lean):
     def forced(work, resources, fixed=None):
         found = chosen(work, resources, fixed)
         is_lean = dict(zip(titles, lean, strict=True)).get(work.title.split()[-1], lean[1])
-        return replace(found, holding=work.holdings[-1 if is_lean else 0])
+        return replace(found, panel_cost=work.panel_costs[-1 if is_lean else 0])
 
     with mock.patch.object(plan, "plan", forced):
         assert_definition(dhub.knn(x, 4, reduction="mp", **how), "mp", x, 4, 10, how)

@@ -66,7 +66,8 @@ def test_one_pass_over_many_norms(x, layout, ps):
     with cut_into(*layout):
         table = dhub.select_p(x, 3, ps=ps).table
     for p, skewness in zip(table.p, table.skewness, strict=True):
-        counts = np.bincount(reference.lists(reference.distances(x, p=p), 3, self_join=True).ravel(), minlength=len(x))
+        lists = reference.lists(reference.distances(x, p=p), 3, self_join=True, ties="hash")
+        counts = np.bincount(lists.ravel(), minlength=len(x))
         assert skewness == pytest.approx(np.mean((counts - 3) ** 3) / (counts.std() ** 3 or 1), abs=1e-9)
 
 
