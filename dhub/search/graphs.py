@@ -124,7 +124,7 @@ class Graphs:
         """The self-join's lists for some of its rows."""
         corpus, ranking = self.corpus, self._ranking(k, self.corpus, self.corpus)
         row_sets = RowSet(corpus.source, picked=picked), RowSet(corpus.source)
-        name = stage_name("sample", corpus.role)
+        name = stage_name("sample", metric, corpus.role, ranking)
         table = search(self.session, name, "Neighbours of the sample", self.space(metric), [metric], *row_sets, ranking)
         return Graph(table, 0, k, ranking.k, corpus.n, True)
 

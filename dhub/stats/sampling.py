@@ -10,11 +10,18 @@ from dhub.stats.sampled_distortion import check_sample, estimate_sigma
 from dhub.stats.sampled_hubs import top_hubs
 from dhub.stats.sampled_skewness import estimate_skewness
 
-__all__ = ["estimate_hubness", "estimate_sigma"]
+__all__ = ["CONFIDENCE", "draw", "estimate_hubness", "estimate_sigma"]
+
+CONFIDENCE = 0.95
+
+
+def draw(n: int, size: int, seed: int) -> np.ndarray:
+    """The ascending rows of a sample. All estimates of one job rest on the same ones."""
+    return np.sort(np.random.default_rng(seed).choice(n, min(size, n), replace=False))
 
 
 def estimate_hubness(
-    lists: ArrayLike, n: int, *, top: int = 20, confidence: float = 0.95, seed: int = 0
+    lists: ArrayLike, n: int, *, top: int = 20, confidence: float = CONFIDENCE, seed: int = 0
 ) -> dict[str, Any]:
     """The whole self-join's skewness and largest hubs, from m of its n full lists, in O(mk) memory.
 

@@ -109,11 +109,6 @@ def test_a_sample_of_every_row_is_exact():
     assert found.intrinsic_dimension == pytest.approx(exact.intrinsic_dimension)
 
 
-def test_a_sample_says_that_it_leaves_labels_unused():
-    with pytest.warns(dhub.DhubWarning, match="labels go unused"):
-        dhub.audit(X, labels=LABELS, sample=50)
-
-
 def test_a_graph_keeps_its_ids_in_hubness():
     for queries in (None, X[:100] + 1):
         audit = dhub.audit(X, ids=IDS, queries=queries)

@@ -11,6 +11,7 @@ import numpy as np
 
 from dhub import defaults
 from dhub.analyses.audit.advice import norms_to_try, try_remedies
+from dhub.analyses.audit.sampled_accuracy import estimate_accuracy
 from dhub.analyses.distortion.measures import measure
 from dhub.analyses.distortion.request import Measures
 from dhub.analyses.grouping import Grouping
@@ -29,7 +30,7 @@ from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.since.searches import Searches
 from dhub.stats import occurrence
-from dhub.stats.sampling import estimate_hubness
+from dhub.stats.sampling import draw, estimate_hubness
 from dhub.storage.inputs import Dataset
 from dhub.storage.results import Part
 from dhub.storage.subset import take
@@ -145,11 +146,10 @@ class Auditor:
             )
         return graph
 
-    def _sampled_hubness(self, graphs: Graphs, metric: Metric) -> tuple[Graph, Part]:
+    def _sampled_hubness(self, graphs: Graphs, metric: Metric, vote_k: int = 1) -> tuple[Graph, Part]:
         corpus, size = graphs.corpus, min(self.sample or 0, graphs.corpus.n)
         graphs.session.reserve_rows(size, self.k * _ENTRY_BYTES, "the {:,} sampled lists")
-        picked = np.sort(np.random.default_rng(self.seed).choice(corpus.n, size, replace=False))
-        graph = graphs.sampled(metric, self.k, picked)
+        graph = graphs.sampled(metric, max(self.k, vote_k), draw(corpus.n, size, self.seed)).first(self.k)
         estimate = estimate_hubness(take(graph.indices, range(size)), corpus.n, top=TOP_HUBS)
         chance = occurrence.chance(corpus.n, corpus.n, self.k, defaults.HUB_SIZE)["skewness"]
         for hub in estimate["top_hubs"]:
@@ -159,10 +159,13 @@ class Auditor:
         return graph, Part(summary | estimate | {"chance": {"skewness": chance}})
 
     def _estimate(self, graphs: Graphs, part: Part) -> Graph:
-        if graphs.corpus.labels is not None:
-            graphs.session.warn("The labels go unused, because a sample estimates neither accuracy nor bad hubness.")
-        graph, found = self._sampled_hubness(graphs, self.metric)
+        session, corpus = graphs.session, graphs.corpus
+        classes, vote_k = tally.Classes.of_data(session, corpus, corpus), min(defaults.VOTE_K, corpus.n - 1)
+        graph, found = self._sampled_hubness(graphs, self.metric, vote_k if classes else 1)
         part.include("hubness", found)
+        if classes:
+            picked = draw(corpus.n, graph.n_queries, self.seed)
+            part.summary |= estimate_accuracy(session, graph.first(vote_k), picked, classes)
         part.summary["tie_share"] = tally.ties(graphs.session, graph)[0]
         return graph
 

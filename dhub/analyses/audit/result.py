@@ -146,6 +146,8 @@ class Audit(Result, PerPoint, GroupedLists):
         The `rows` that repeat an earlier one, their `groups`, the `largest_group` and its first row. None for a sample.
     accuracy : float or None
         With labels, the accuracy of a vote among 5 neighbours.
+    accuracy_interval : list of float or None
+        For a sample, the 95% interval of that estimate.
     concentration : float or None
         The distances' standard deviation over their mean. Near 0, all points look equally far.
     intrinsic_dimension : float or None
@@ -177,6 +179,7 @@ class Audit(Result, PerPoint, GroupedLists):
     accuracy: float | None
     concentration: float | None
     intrinsic_dimension: float | None
+    accuracy_interval: list[float] | None = None
     graph: NeighborGraph | None = None
     remedies: Remedies | None = None
     distortion: Distortion | None = None
@@ -239,7 +242,12 @@ class Audit(Result, PerPoint, GroupedLists):
     def _explanations(self) -> Section:
         said, further = dict[str, Text](), dict[str, Text]()
         rule = self._stored.manifest["parameters"]["ties"]
-        if self.accuracy is not None:
+        if self.accuracy_interval:
+            said[f"Accuracy: about {share(self.accuracy)}"] = (
+                " by a vote of the nearest neighbours. This is an estimate from the sample, with a 95% interval of "
+                "{} to {}.".format(*map(share, self.accuracy_interval))
+            )
+        elif self.accuracy is not None:
             said[f"Accuracy: {share(self.accuracy)}"] = " by a vote of the nearest neighbours."
         if (copies := self.copies) and copies["rows"]:
             said[f"Copies: {copies['rows']:,} rows"] = [

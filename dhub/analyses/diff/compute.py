@@ -151,5 +151,8 @@ def compare(session: Session, before: Snapshot, after: Snapshot, significance: f
     if before.exact and after.exact:
         _add_rows(session, before, after, significance, part)
     else:
-        session.warn("A sampled audit does not count each row's lists, so the hubs cannot be compared.")
+        session.warn(
+            "A sampled audit does not count each row's lists, so the hubs cannot be compared. "
+            "Its figures are estimates, which differ from one sample to the next."
+        )
     return part
