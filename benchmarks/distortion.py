@@ -2,11 +2,13 @@
 
     python -m benchmarks.distortion [WORD ...]
 
-With words, only the rows that contain one of them run.
+With words, only the rows that contain one of them run. The rows "sample" estimate the local measures of a map of
+5,000,000 points, or of as many as DHUB_BENCH_ROWS says.
 """
 
 from __future__ import annotations
 
+import os
 from functools import partial
 
 import numpy as np
@@ -18,6 +20,7 @@ from benchmarks.timing import against, best_of, chosen, row, run_command
 
 SEVEN = ("sigma", "worst_case", "average", "normalized_average", "lq", "epsilon", "k_local")
 ROWS, MANY_ROWS, K = 10_000, 200_000, 5
+CELLS, SAMPLE = int(os.environ.get("DHUB_BENCH_ROWS", "5000000")), 5000
 
 
 def zadu_scores(x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
@@ -55,7 +58,38 @@ def memory() -> None:
         row([label, seconds, peak, against(peak, 1000, at_most=True)])
 
 
+def ranks_by_numpy(spaces: list[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    """Each row's neighbours in either space, ranked in the other: in memory, and from float32 products."""
+    ranks, norms = [], [np.einsum("ij,ij->i", each, each) for each in spaces]
+    for batch in np.array_split(rows, -(-len(rows) // 16)):
+        both = (norm - 2 * each[batch] @ each.T for each, norm in zip(spaces, norms, strict=True))
+        for pair in zip(*both, strict=True):
+            for own, other in (pair, pair[::-1]):
+                listed = np.argpartition(own, K)[: K + 1]
+                ranks.append(np.array([np.count_nonzero(other < other[each]) for each in listed]))
+    return ranks
+
+
+def sample() -> None:
+    work = [("local", "1GB"), ("sigma,local", "2GB")]
+    labels = [f"sample: {measures} of {CELLS:,} × 50 against a map, {SAMPLE:,} rows" for measures, _ in work]
+    if not any(map(chosen, labels)):
+        return
+    x = data.synthetic("30 clusters", CELLS, 50)
+    y = np.ascontiguousarray(x[:, :2])
+    peer = timing.on_a_slice(partial(ranks_by_numpy, [x, y]), np.arange(SAMPLE), 64)
+    timing.header("work", "dhub, s", "NumPy's ranks, s", "times faster", "peak, MB", "target")
+    with data.stored(x) as original, data.stored(y) as embedded:
+        del x, y
+        for label, (measures, memory) in zip(labels, work, strict=True):
+            if chosen(label):
+                flags = "--measures", measures, "--sample", SAMPLE, "--memory", memory
+                seconds, peak = run_command("distortion", original, embedded, *flags)
+                row([label, seconds, peer, peer / seconds, peak, against(peak, 1000 * int(memory[0]), at_most=True)])
+
+
 if __name__ == "__main__":
     print(timing.machine())
     speed()
     memory()
+    sample()

@@ -54,6 +54,22 @@ def a_best_embedding_among_noise(rng: Generator) -> bool:
     return dhub.distortion(rng.normal(size=(200, 50)), embeddings, measures=measures).best is not None
 
 
+def a_best_sampled_embedding_among_noise(rng: Generator) -> bool:
+    """Half of the draws are full of ties."""
+    X, noise = rng.normal(size=(2, 300, 3)).round(rng.choice([0, 6]))
+    measures = ["overlap", "sigma", "local"][rng.integers(3)]
+    return dhub.distortion(X, [noise], measures=measures, sample=60).best is not None
+
+
+def a_best_among_equal_sampled_embeddings(rng: Generator) -> bool:
+    """The rows come in pairs, whose halves the two embeddings treat the other way round, so neither is better."""
+    half = rng.normal(size=(150, 6)) + 3
+    good, poor = (half[:, :3] + blur * rng.normal(size=(150, 3)) for blur in (0.1, 1))
+    embeddings = [np.vstack([good, -poor]), np.vstack([poor, -good])]
+    measures = ["overlap", "sigma", "trustworthiness"][rng.integers(3)]
+    return dhub.distortion(np.vstack([half, -half]), embeddings, measures=measures, sample=60).best is not None
+
+
 def a_best_p_for_random_labels(rng: Generator) -> bool:
     return dhub.select_p(rng.normal(size=(150, 20)), ps=[0.5, 1, 2, 4], labels=rng.integers(0, 3, 150)).best_p != 2
 
@@ -82,6 +98,8 @@ CLAIMS = (
     an_attractor_among_long_rows,
     an_attractor_among_cells,
     a_best_embedding_among_noise,
+    a_best_sampled_embedding_among_noise,
+    a_best_among_equal_sampled_embeddings,
     a_best_p_for_random_labels,
     a_remedy_for_random_labels,
     an_alarm_on_an_ordinary_night,

@@ -1,5 +1,6 @@
-"""How often the sampled intervals hold the true value: python -m benchmarks.sampling [hubness|sigma]"""
+"""How often the sampled intervals hold the true value: python -m benchmarks.sampling [hubness|sigma|local]"""
 
+import gzip
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,14 +12,19 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
 
 import dhub
 from benchmarks.data import token_table
+from dhub.stats import bounded_mean
 from dhub.stats.occurrence import skewness
-from dhub.stats.sampling import estimate_hubness, estimate_sigma
+from dhub.stats.sampling import CONFIDENCE, estimate_hubness, estimate_sigma
+from dhub.stats.significance import majority_vote
 
 K = 10
 CACHE = Path(tempfile.gettempdir()) / "dhub-sampling"
+#: Where Debian's dataset-fashion-mnist puts its files.
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 @dataclass
@@ -113,6 +119,35 @@ def sigma_coverage(terms: np.ndarray, pivot: float, m: int, repeats: int, *, use
     return coverage
 
 
+def mean_coverage(values: np.ndarray, m: int, repeats: int, *, paired: bool = False) -> dict[str, float]:
+    """For the mean of each row's share, or of `paired` differences of shares. Student's interval stands beside it."""
+    rng, n, truth = np.random.default_rng(1), len(values), values.mean()
+    samples = np.array([rng.choice(values, m, replace=False) for _ in range(repeats)])
+    interval = bounded_mean.difference_interval if paired else bounded_mean.interval
+    low, high = np.transpose([interval(sample, n, CONFIDENCE) for sample in samples])
+    reach = stats.t.ppf((1 + CONFIDENCE) / 2, m - 1) * stats.sem(samples, axis=1) * np.sqrt(1 - m / n)
+    return {
+        "covered": np.mean((low <= truth) & (truth <= high)),
+        "width": np.mean(high - low),
+        "student": np.mean(abs(samples.mean(axis=1) - truth) <= reach),
+    }
+
+
+def point_values(X: np.ndarray, Y: np.ndarray, **how: object) -> dict[str, np.ndarray]:
+    """Each row's exact local measures, which are also what a sample gives for its rows."""
+    names = "trustworthiness", "continuity", "overlap"
+    result = dhub.distortion(X, Y, measures=names, k=K, **how)
+    return {name: np.asarray(getattr(result, f"point_{name}")) for name in names}
+
+
+def misplaced(Y: np.ndarray, share: float) -> np.ndarray:
+    """A few rows change places, so that a measure near 1 rests on rare large penalties."""
+    moved = np.random.default_rng(0).choice(len(Y), round(share * len(Y)), replace=False)
+    found = Y.copy()
+    found[moved] = Y[np.roll(moved, 1)]
+    return found
+
+
 def _mean(values: list[float]) -> float:
     return float(np.mean(values)) if values else np.nan
 
@@ -153,6 +188,36 @@ def _embeddings() -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
     yield "Gaussian, 3 rows moved far away", X, X * np.where(np.arange(len(X)) < 3, 20, 1)[:, None], equal
 
 
+def _fashion(kind: str, header: int) -> np.ndarray:
+    return np.frombuffer(gzip.decompress((FASHION / f"t10k-{kind}-ubyte.gz").read_bytes()), np.uint8, offset=header)
+
+
+def _right_votes(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return (majority_vote(labels[neighbor_lists(X)[:, :5]]) == labels).astype(float)
+
+
+def _shares() -> Iterator[tuple[str, str, np.ndarray]]:
+    images, digits = _fashion("images-idx3", 16).reshape(-1, 784).astype(np.float32), load_digits()
+    axes, tokens = PCA(200, random_state=0).fit_transform(images), token_table("MiniLM")
+    if not (kept := CACHE / "fashion-tsne.npy").exists():
+        CACHE.mkdir(exist_ok=True)
+        np.save(kept, TSNE(random_state=0, max_iter=500).fit_transform(axes[:, :50]))
+    embeddings = {"PCA to 2": axes[:, :2], "t-SNE": np.load(kept), "PCA to 200": axes}
+    embeddings["the same, 0.2% misplaced"] = misplaced(axes, 0.002)
+    found = {name: point_values(images, Y) for name, Y in embeddings.items()}
+    found["tokens, PCA to 2"] = point_values(tokens, PCA(2, random_state=0).fit_transform(tokens), metric="cosine")
+    for name, values in found.items():
+        yield from ((name, *each) for each in values.items())
+    for name, first, other in (
+        ("t-SNE over PCA to 2", "t-SNE", "PCA to 2"),
+        ("PCA to 200 over misplaced", "PCA to 200", "the same, 0.2% misplaced"),
+    ):
+        for measure in ("trustworthiness", "overlap"):
+            yield name, f"lead in {measure}", found[first][measure] - found[other][measure]
+    yield "the images", "accuracy", _right_votes(images, _fashion("labels-idx1", 8))
+    yield "digits", "accuracy", _right_votes(digits.data, digits.target)
+
+
 def _print_row(*cells: str) -> None:
     print("| " + " | ".join("–" if "nan" in cell else cell for cell in cells) + " |", flush=True)
 
@@ -183,7 +248,17 @@ def print_sigma() -> None:
             _print_row(name, f"{found[0]['truth']:.3f}", "yes" if use_columns else "no", *shares)
 
 
+def print_local() -> None:
+    sizes = 30, 100, 1000
+    _print_row("data", "measure", "true value", *(f"m = {m:,}" for m in sizes), f"width at {sizes[-1]:,}")
+    _print_row(*["---"] * 7)
+    for name, measure, values in _shares():
+        found = [mean_coverage(values, m, repeats=2000, paired=measure.startswith("lead")) for m in sizes]
+        shares = (f"{each['covered']:.0%} ({each['student']:.0%})" for each in found)
+        _print_row(name, measure, f"{values.mean():.4f}", *shares, f"{found[-1]['width']:.3f}")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["hubness", "sigma"]:
-        {"hubness": print_hubness, "sigma": print_sigma}[part]()
+    for part in sys.argv[1:] or ["hubness", "sigma", "local"]:
+        {"hubness": print_hubness, "sigma": print_sigma, "local": print_local}[part]()
         print()

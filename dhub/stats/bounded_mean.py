@@ -23,3 +23,8 @@ def interval(values: np.ndarray, population: int, confidence: float) -> list[flo
     """`values` lie between 0 and 1."""
     mean, tail, unseen = float(values.mean()), (1 - confidence) / 2, math.sqrt(1 - len(values) / population)
     return [mean + unseen * (end - mean) for end in (_least(values, tail), 1 - _least(1 - values, tail))]
+
+
+def difference_interval(differences: np.ndarray, population: int, confidence: float) -> list[float]:
+    """The same for the differences of two shares of the same rows, which lie between −1 and 1."""
+    return [2 * end - 1 for end in interval((differences + 1) / 2, population, confidence)]

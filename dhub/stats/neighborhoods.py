@@ -18,10 +18,10 @@ def shared_neighbors(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray,
     return twice.sum(axis=1), np.cumsum(np.bincount(places, minlength=k))
 
 
-def curves(shared: np.ndarray, n: int) -> dict[str, Any]:
-    """Lee and Verleysen's Q_NX and R_NX. With all n − 1 others in a list, the second is undefined."""
+def curves(shared: np.ndarray, n: int, lists: int) -> dict[str, Any]:
+    """Lee and Verleysen's Q_NX and R_NX, from so many lists. With all n − 1 others in one, the second is undefined."""
     sizes = np.arange(1, len(shared) + 1)
-    q_nx, room = shared / (n * sizes), n - 1 - sizes
+    q_nx, room = shared / (lists * sizes), n - 1 - sizes
     r_nx = np.divide((n - 1) * q_nx - sizes, room, out=np.full(len(sizes), np.nan), where=room > 0)
     return {"overlap": q_nx[-1], "q_nx": q_nx, "r_nx": r_nx}
 

@@ -22,6 +22,7 @@ def commands(tmp_path_factory):
         "mp": ("knn", x, "--reduction", "mp"),
         "select-p": ("select-p", x, "--ps", "0.5,1,2,3"),
         "distortion": ("distortion", x, y),
+        "sampled distortion": ("distortion", x, y, "--measures", "local", "--sample", "200"),
         "audit": ("audit", x),
     }
 

@@ -13,7 +13,7 @@ import dhub
 from dhub.declaration.analysis import Analysis
 from tests.operations.processes import PATIENCE, until
 
-ANALYSES = ["knn", "mp", "select-p", "distortion"]
+ANALYSES = ["knn", "mp", "select-p", "distortion", "sampled distortion"]
 
 
 def kill_a_busy_worker(cluster, job):

@@ -64,6 +64,7 @@ ANALYSES = {
     "select_p": lambda X, **run: dhub.select_p(X, 5, ps=[1, 2, 3], **run),
     "compare": lambda X, **run: dhub.compare(X, labels(X), ps=[2], reductions=["ls"], **run),
     "distortion": lambda X, **run: dhub.distortion(X, image(X), measures=["sigma", "trustworthiness"], **run),
+    "sampled distortion": lambda X, **run: dhub.distortion(X, image(X), measures="local", sample=100, **run),
     **{name: under(name) for name in ("cosine", "correlation", "hamming", "jaccard")},
     **{name: reduced(name) for name in ("mp", "mp_gauss", "nicdm", "snn")},
     "fit_remedy": lambda X, **run: dhub.fit_remedy(X, "sinkhorn", reference=X[:100], metric="cosine", **run),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dhub import defaults
 from dhub.analyses.distortion.compute import distortion_job
 from dhub.analyses.distortion.measures_in_words import MEASURES
-from dhub.analyses.distortion.request import BY_RANK, Measures, embedding_metric_of
+from dhub.analyses.distortion.request import OF_EACH_ROW, Measures, embedding_metric_of
 from dhub.analyses.distortion.result import Distortion, DistortionTable
 from dhub.declaration.analysis import analysis
 from dhub.declaration.limits import FRACTION, UNBOUNDED
@@ -33,7 +33,7 @@ _PER_POINT = ("continuity", "overlap", "point_sigma", "trustworthiness")
 
 def _limits(job: Job) -> dict[str, float]:
     measured = (name for name in MEASURES if name in job.parameters["measures"])
-    return {name: FRACTION if name in (*BY_RANK, "overlap") else UNBOUNDED for name in measured}
+    return {name: FRACTION if name in OF_EACH_ROW else UNBOUNDED for name in measured}
 
 
 def _why_no_table(job: Job) -> str | None:
@@ -81,7 +81,8 @@ def distortion(
     measures : iterable of str, optional
         What to compute, such as sigma or trustworthiness. The default is every measure of distances, and the
         mean overlap of neighbours. "local" stands for trustworthiness, continuity, overlap and imbalance, each with
-        its per-point values, and "all" for everything.
+        its per-point values, and "all" for everything. A sample estimates sigma, average and the local measures,
+        by default the first two and the overlap.
     q : float
         The power of ℓq-distortion.
     epsilon : float

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dhub.analyses.distortion.request import BY_RANK, DETAILS, Measures
+from dhub.analyses.distortion.request import BY_RANK, DETAILS, OF_EACH_ROW, Measures
 
 _SIGNIFICANCE = 0.001
 #: Shuffles move σ by about 1 / √n of itself, and trustworthiness by less than 0.3 / √n. So many of those are no luck.
@@ -15,16 +15,16 @@ _DEVIATIONS = 4
 _NEARLY_NONE = 1e-3
 
 
-def overlap_p_value(overlap: float, n: int, k: int, variances: Sequence[float]) -> float:
-    """That shuffled rows share as many neighbours. `variances` are those of the two spaces' k-occurrences.
+def overlap_p_value(overlap: float, n: int, k: int, variances: Sequence[float], lists: int) -> float:
+    """That shuffled rows share as many neighbours in so many `lists`, whose k-occurrences have these `variances`.
 
     Mutual neighbours are shared twice, and two hubs that meet by chance share many, so the tail is a gamma's.
     """
     from scipy.special import gammaincc
 
-    mean = n * k * k / (n - 1)
-    scale = 2 + math.prod(variances) / n / mean
-    return float(gammaincc(mean / scale, overlap * n * k / scale))
+    mean = lists * k * k / (n - 1)
+    scale = 2 + math.prod(variances) * n / lists**2 / mean
+    return float(gammaincc(mean / scale, overlap * lists * k / scale))
 
 
 def _sigma_over_chance(found: Mapping[str, Any]) -> float:
@@ -38,10 +38,16 @@ def beats_chance(found: Mapping[str, Any]) -> bool | None:
     if _sigma_over_chance(found) < _NEARLY_NONE:
         return True
     if "overlap_p_value" in found:
-        return found["overlap_p_value"] <= _SIGNIFICANCE
-    if ranks := [found[name] - found["chance"][name] for name in BY_RANK if name in found]:
-        return bool(max(ranks) > 0.3 * luck)
-    return bool(_sigma_over_chance(found) < 1 / (1 + luck)) if "sigma" in found else None
+        shares_more = found["overlap_p_value"] <= _SIGNIFICANCE
+        # A fair map of millions of rows may keep no neighbour of a sample. The other measures then tell.
+        if shares_more or "sample" not in found:
+            return shares_more
+    if ranks := [name for name in BY_RANK if name in found]:
+        highest = found.get("untied_trustworthiness", max(found[name] for name in ranks))
+        return bool(highest - found["chance"][ranks[0]] > 0.3 * luck)
+    if "sigma" in found:
+        return bool(_sigma_over_chance(found) < 1 / (1 + luck))
+    return False if "overlap_p_value" in found else None
 
 
 def ranking(request: Measures, names: Sequence[str], summaries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -54,7 +60,7 @@ def ranking(request: Measures, names: Sequence[str], summaries: Sequence[Mapping
         value, sigma = found.get(str(by)), _sigma_over_chance(found)
         if value is None or by == "sigma":
             value = sigma if by == "sigma" else math.inf
-        elif by in (*BY_RANK, "overlap"):
+        elif by in OF_EACH_ROW:
             value = -value
         return found["beats_chance"] is False, max(value) if isinstance(value, list) else value, sigma
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dhub.analyses.distortion.measures_in_words import MEASURES, Measured, measured_in
+from dhub.analyses.distortion.measures_in_words import MEASURES, Measured, as_one_number, measured_in
 from dhub.rendering.charts import (
     BLUE,
     GREEN,
@@ -38,6 +38,10 @@ _RATIO = "distance in the embedding / original distance"
 _LINES = [(BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (INK, ":")]
 
 
+def _titled(title: str, *results: Measured) -> str:
+    return title + (", estimated" if results[0]["sample"] else "")
+
+
 def _ratios(result: Measured, axes: Axes) -> None:
     edges, counts = np.array(result["histogram"]["edges"]), np.array(result["histogram"]["counts"])
     axes.stairs(counts / counts.sum(), edges, fill=True, facecolor=BLUE, edgecolor=BLUE, linewidth=1, label="pairs")
@@ -62,10 +66,10 @@ def _ratios(result: Measured, axes: Axes) -> None:
 
 def _measure(key: str, results: dict[str, Measured]) -> Chart:
     name, meaning = MEASURES[key]
-    # Of the two imbalances, the larger.
-    values = [math.nan if (value := each[key]) is None else np.max(value) for each in results.values()]
+    found = [as_one_number(each, key) for each in results.values()]
+    values = [math.nan if value is None else value for value, _ in found]
     chances = [np.max((each["chance"] or {}).get(key) or math.nan) for each in results.values()]
-    intervals = [interval for each in results.values() if (interval := each.get(f"{key}_interval"))]
+    intervals = [interval for _, interval in found if interval]
     reading = f"{name}: {meaning}." + (" The line is the 95% interval." if intervals else "")
 
     def draw(axes: Axes) -> None:
@@ -75,7 +79,7 @@ def _measure(key: str, results: dict[str, Measured]) -> Chart:
             axes.set_xlim(0, axes.get_xlim()[1])
             legend(axes)
 
-    return Chart(f"Distortion: {name}" + (", estimated" if intervals else ""), reading, draw)
+    return Chart(_titled(f"Distortion: {name}", *results.values()), reading, draw)
 
 
 def _overlaps(result: Measured, axes: Axes) -> None:
@@ -107,7 +111,7 @@ def _geometry(result: Measured) -> list[Chart]:
 
 def _neighborhoods(result: Measured) -> list[Chart]:
     reading = "The share of a point's nearest neighbours that are also its nearest in the embedding, for each size."
-    found = [Chart("Neighbours kept", reading, partial(_overlaps, result))] if result["q_nx"] else []
+    found = [Chart(_titled("Neighbours kept", result), reading, partial(_overlaps, result))] if result["q_nx"] else []
     reading = "The points whose neighbours in the embedding were farthest from them before."
     return found + _points("Least trustworthy points", reading, result["least_trusted"], "trustworthiness")
 
@@ -115,7 +119,9 @@ def _neighborhoods(result: Measured) -> list[Chart]:
 def of_one(result: Measured) -> list[Chart]:
     """In two columns, global geometry stands on the left and neighbourhoods on the right."""
     found = [chart for both in zip_longest(_geometry(result), _neighborhoods(result)) for chart in both if chart]
-    return found or [_measure(key, {"embedding": result}) for key in measured_in(result)]
+    if result["sample"] or not found:
+        return [*(_measure(key, {"embedding": result}) for key in measured_in(result)), *found]
+    return found
 
 
 def _spreads(results: dict[str, Measured], axes: Axes) -> None:
@@ -161,7 +167,7 @@ def of_several(results: dict[str, Measured], ranked_by: str | None, local: tuple
         if len(results) > len(_LINES):
             reading += f" Only the best {len(_LINES)} are drawn."
         best = {name: results[name] for name in local[1]}
-        found.append(Chart("Neighbours kept", reading, partial(_rescaled_overlaps, best)))
+        found.append(Chart(_titled("Neighbours kept", *best.values()), reading, partial(_rescaled_overlaps, best)))
     return found or [Chart("Distortion", "Ask for a measure to rank by.", message("No measure to draw."))]
 
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from dhub.analyses.distortion.chance import ranking
+from dhub.analyses.distortion.leads import leads
 from dhub.analyses.distortion.measures import measure
-from dhub.analyses.distortion.request import BY_RANK, Measures
+from dhub.analyses.distortion.request import OF_EACH_ROW, Measures
 from dhub.analyses.grouping import Grouping
 from dhub.engine.job import Input, Job
 from dhub.engine.session import Session
@@ -28,6 +29,8 @@ def _restore_rows(part: Part, kept: np.ndarray, n: int) -> None:
         pair["rows"] = kept[pair["rows"]]
     for point in (*part.summary.get("worst_points", ()), *part.summary.get("least_trusted", ())):
         point["row"] = kept[point["row"]]
+    if "sampled_rows" in part.arrays:
+        part.arrays["sampled_rows"] = kept[np.asarray(part.arrays["sampled_rows"])]
     for name in [name for name in part.arrays if name.startswith("point_")]:
         values = np.full(n, np.nan)
         values[kept] = part.arrays[name]
@@ -61,7 +64,7 @@ def _named(Y: object) -> dict[str, object] | None:
 def distortion_job(X: Input, Y: Input, request: Measures) -> Job:
     """The weights are the labels of X."""
     base, named, weights, groups = request.metric, _named(Y.data), X.labels, X.groups
-    if groups is not None and not request.asks("point_sigma", *BY_RANK, "overlap"):
+    if groups is not None and (request.sample or not request.asks("point_sigma", *OF_EACH_ROW)):
         raise InputError(
             "groups needs a value for every point, and "
             + (
@@ -101,6 +104,9 @@ def distortion_job(X: Input, Y: Input, request: Measures) -> Job:
 
 def _ranked(request: Measures, names: list[str], parts: list[Part]) -> Part:
     table = Part(ranking(request, names, [part.summary for part in parts]))
+    if request.sample:
+        ranked = {name: parts[names.index(name)] for name in table.summary["ranking"]}
+        table.summary |= leads(ranked, table.summary["ranked_by"])
     for at, part in enumerate(parts):
         table.include(f"Y{at}", part)
     return table

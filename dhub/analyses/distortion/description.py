@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from dhub.analyses.distortion.measures_in_words import GLOBAL, LOCAL, MEASURES, Measured, measured_in
 from dhub.rendering.document import (
@@ -27,13 +28,24 @@ def _shown(found: float | list[float] | None) -> str:
     return ", ".join(map(number, found)) if isinstance(found, list) else number(found)
 
 
-def _chance(values: Measured, key: str) -> str:
-    return _shown((values["chance"] or {}).get(key))
+def _estimate(value: float, interval: Sequence[float]) -> str:
+    return "{} ({} to {})".format(*map(number, (value, *interval)))
 
 
-def _with_interval(values: Measured, key: str) -> str:
-    interval = values.get(f"{key}_interval")
-    return _shown(values[key]) + (" ({} to {})".format(*map(number, interval)) if interval else "")
+class _Line(NamedTuple):
+    name: str
+    value: str
+    chance: str
+
+
+def _lines(values: Measured, key: str) -> list[_Line]:
+    """A measure's line in a table. With their intervals, the two imbalances take one each."""
+    name, value, interval = MEASURES[key][0], values[key], values.get(f"{key}_interval")
+    chance = (values["chance"] or {}).get(key)
+    if interval and isinstance(value, list):
+        names = f"{name} X → Y", f"{name} Y → X"
+        return list(map(_Line, names, map(_estimate, value, interval), map(number, chance)))
+    return [_Line(name, _estimate(value, interval) if interval else _shown(value), _shown(chance))]
 
 
 def headline(values: Measured) -> str:
@@ -42,7 +54,8 @@ def headline(values: Measured) -> str:
     figures = ", ".join(f"{MEASURES[key][0]} {'≈' if values['sample'] else '='} {_shown(values[key])}" for key in keys)
     text = f"Distortion of {values['n']:,} points in {values['d']:,} dimensions"
     if values["beats_chance"] is False:
-        text = f"The embedding of {values['n']:,} points in {values['d']:,} dimensions does no better than chance"
+        verdict = "is not shown to do better" if values["sample"] else "does no better"
+        text = f"The embedding of {values['n']:,} points in {values['d']:,} dimensions {verdict} than chance"
     return text + (f": {figures}" if figures else "") + (" (estimate)" if values["sample"] else "")
 
 
@@ -50,17 +63,20 @@ def sampling(values: Measured) -> Paragraph | None:
     if not (sample := values["sample"]):
         return None
     said = f"This is an estimate from {sample:,} of {values['n']:,} rows"
-    if values["sigma_interval"]:
+    if values["sigma_interval"] or values["sigma"] is None:
         return Paragraph(f"{said}, with 95% intervals.")
     return Paragraph(
-        f"{said}. It has no interval, since a few very close pairs may hold most of σ, and there was no room to look "
-        "for them. Raise --memory (memory=)."
+        f"{said}. σ and the average have no interval, since a few very close pairs may hold most of σ, and there was "
+        "no room to look for them. Raise --memory (memory=)."
     )
 
 
 def kept_neighbors(values: Measured) -> str:
+    kept = share(values["overlap"])
+    if interval := values["overlap_interval"]:
+        kept = "about {} ({} to {})".format(kept, *map(share, interval))
     return (
-        f"A point keeps {share(values['overlap'])} of its {values['k']:,} nearest neighbours, "
+        f"A point keeps {kept} of its {values['k']:,} nearest neighbours, "
         f"against {share(values['chance']['overlap'])} for shuffled rows."
     )
 
@@ -85,7 +101,7 @@ def _neighborhoods(values: Measured) -> list[str]:
         said.append("σ judges global geometry: most pairs lie far apart, so it says little about who is next to whom.")
     if values["overlap"] is not None and values["chance"]:
         said.append(kept_neighbors(values))
-    elif values["trustworthiness"] is None and values["continuity"] is None and not values["sample"]:
+    elif values["trustworthiness"] is None and values["continuity"] is None:
         said.append(ASK)
     return said
 
@@ -99,11 +115,13 @@ def findings(values: Measured) -> Nodes:
 
 def _table(values: Measured, title: str, keys: Collection[str]) -> Table | None:
     rows = [
-        (name, _with_interval(values, key), _chance(values, key), meaning)
-        for key, (name, meaning) in MEASURES.items()
+        (*line, meaning)
+        for key, (_, meaning) in MEASURES.items()
         if key in keys and values[key] is not None
+        for line in _lines(values, key)
     ]
-    return Table((title, "measured", "chance", Heading("meaning", words=True)), rows) if rows else None
+    how = "estimated" if values["sample"] else "measured"
+    return Table((title, how, "chance", Heading("meaning", words=True)), rows) if rows else None
 
 
 def tables(values: Measured, leading: Collection[str]) -> Nodes:
@@ -148,7 +166,20 @@ def _side_by_side(embeddings: Mapping[str, Measured], keys: Collection[str]) -> 
     rows: list[list[Text]] = [["dimensions", *(f"{values['d']:,}" for values in each)]]
     for key in MEASURES:
         if key in keys and any(values[key] is not None for values in each):
-            rows.append([strong(MEASURES[key][0]), *(_with_interval(values, key) for values in each)])
-            if each[0]["chance"]:
-                rows.append(["  chance", *(_chance(values, key) for values in each)])
-    return Table(["measure", *(Heading(quoted(name)) for name in embeddings)], rows)
+            for lines in zip(*(_lines(values, key) for values in each), strict=True):
+                rows.append([strong(lines[0].name), *(line.value for line in lines)])
+                if each[0]["chance"]:
+                    rows.append(["  chance", *(line.chance for line in lines)])
+    return Table(
+        ["estimate" if each[0]["sample"] else "measure", *(Heading(quoted(name)) for name in embeddings)], rows
+    )
+
+
+def leads(first: str, by_name: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Table | None:
+    """How far the first embedding is ahead of each other one, on the same sampled rows."""
+    rows: list[list[Text]] = [
+        [strong(MEASURES[key][0]), *(_estimate(each[key]["mean"], each[key]["interval"]) for each in by_name.values())]
+        for key in next(iter(by_name.values()), ())
+    ]
+    headings = [Heading(["estimated lead of ", quoted(first)]), *(Heading(["over ", quoted(name)]) for name in by_name)]
+    return Table(headings, rows) if rows else None

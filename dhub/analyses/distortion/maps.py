@@ -77,6 +77,7 @@ def maps(stored: StoredResult, values: Measured) -> list[Chart]:
     for key in keys[: 2 if values["d"] == 2 else 1]:
         title, meaning = _LAYERS[key]
         reading = f"{meaning} A square shows its points' mean, from perfect (pale) to chance (darkest)."
+        reading += " This is an estimate, which draws only the sampled points." if values["sample"] else ""
         reading += (
             " Rings mark the least trustworthy points."
             if key == "trustworthiness" and bool(values["least_trusted"])

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dhub.analyses.distortion import neighborhoods, ratios
+from dhub.analyses.distortion import neighborhoods, ratios, sampled_neighborhoods
 from dhub.analyses.distortion.chance import beats_chance
 from dhub.analyses.distortion.request import DETAILS, LOCAL, MAP_DIMENSIONS, Measures
 from dhub.analyses.distortion.shuffled import shuffled
@@ -19,8 +19,10 @@ from dhub.metrics.metric import Metric
 from dhub.search.graphs import Graphs
 from dhub.search.precomputed import check_distance_matrix
 from dhub.stats import maps
+from dhub.stats.sampling import draw
 from dhub.storage.results import Part
-from dhub.storage.subset import take
+from dhub.storage.source import Source
+from dhub.storage.subset import Selection, take
 
 _WORST_POINTS = 10
 #: What this process holds per point: while it works on one embedding, and until the end for each.
@@ -50,9 +52,12 @@ def measure(
         _check_range(graphs.corpus, own)
         if own.precomputed:
             check_distance_matrix(session, graphs.space(own), graphs.corpus, graphs.corpus, "Distortion")
+    picked = draw(corpus.n, request.sample, request.seed) if request.sample else None
     if kept := sum(map(request.asks, ("point_sigma", *LOCAL))):
         per_point = _WORKING_BYTES + _KEPT_BYTES * kept * len(embedded)
-        session.reserve_rows(corpus.n, per_point, "the measures of each of {:,} points")
+        session.reserve_rows(
+            corpus.n if picked is None else len(picked), per_point, "the measures of each of {:,} points"
+        )
     shuffles = request.asks("k_local", *ratios.BY_SHUFFLE)
     images = [
         ratios.Image(
@@ -66,22 +71,36 @@ def measure(
     if request.asks(*ratios.MEASURES):
         parts = ratios.from_ratios(request, original, images, weights)
     for part, (graphs, metric), image in zip(parts, metrics.items(), images, strict=True):
-        local = neighborhoods.measure(replace(request, embedding_metric=metric), original, graphs, image.shuffled)
+        local = _local(replace(request, embedding_metric=metric), original, graphs, image.shuffled, picked)
         chance = part.summary["chance"] | local.summary["chance"]
         part.summary |= local.summary | {"n": corpus.n, "d": image.source.shape[1], "k": request.k}
         found = [name for name in (*request.measures, "sigma", "average", "overlap") if name in part.summary]
         part.summary["chance"] = {name: chance.get(name) for name in found if name not in DETAILS}
         part.summary |= metric.to_dict("embedding_") | {"beats_chance": beats_chance(part.summary)}
         part.arrays |= local.arrays
-        _name_points(part, corpus.ids)
+        if picked is None:
+            _name_points(part, corpus.ids)
         means = {name.removeprefix("point_"): grouping.means(each) for name, each in part.arrays.items() if grouping}
         if part.arrays and not metric.precomputed and image.source.shape[1] in MAP_DIMENSIONS:
-            _add_map(part, graphs.corpus)
+            _add_map(part, graphs.corpus, range(corpus.n) if picked is None else picked)
+        if picked is not None and local.arrays:
+            part.arrays = {name.replace("point_", "sampled_"): each for name, each in part.arrays.items()}
+            part.arrays["sampled_rows"] = picked
         if not request.asks("overlap"):
             part.arrays.pop("point_overlap", None)
         if grouping:
             part.include("groups", grouping.part(means))
     return parts
+
+
+def _local(
+    request: Measures, original: Graphs, embedded: Graphs, shuffled: Source | None, picked: np.ndarray | None
+) -> Part:
+    if picked is None:
+        return neighborhoods.measure(request, original, embedded, shuffled)
+    if request.asks(*LOCAL):
+        return sampled_neighborhoods.measure(request, original, embedded, picked)
+    return Part({"chance": {}})
 
 
 def _name_points(part: Part, ids: np.ndarray | None) -> None:
@@ -95,9 +114,9 @@ def _name_points(part: Part, ids: np.ndarray | None) -> None:
         part.summary["least_trusted"] = [each for each in part.summary["least_trusted"] if each["trustworthiness"] < 1]
 
 
-def _add_map(part: Part, embedding: Data) -> None:
+def _add_map(part: Part, embedding: Data, measured: Selection) -> None:
     """Each per-point measure on a grid over the embedding, and where the least trusted points lie."""
-    rows = take(embedding.source, range(embedding.n))
+    rows = take(embedding.source, measured)
     points = np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
     frame = maps.frame_of(points)
     for name, values in list(part.arrays.items()):

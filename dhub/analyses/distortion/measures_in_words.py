@@ -29,5 +29,13 @@ MEASURES = GLOBAL | LOCAL
 PER_POINT = ("sigma", "trustworthiness", "continuity", "overlap")
 
 
+def as_one_number(values: Measured, key: str) -> tuple[float | None, list[float] | None]:
+    """A measure and its interval, if it has one. Of the two imbalances, the larger."""
+    value, interval = values[key], values.get(f"{key}_interval")
+    if isinstance(value, list):
+        return max(value), interval and [max(ends) for ends in zip(*interval, strict=True)]
+    return value, interval
+
+
 def measured_in(values: Measured) -> list[str]:
     return [key for key in MEASURES if values[key] is not None]

@@ -69,7 +69,7 @@ def _overlap_by_luck(request: Measures, embedded: Graphs, of_x: Graph, of_y: Gra
         of_y = Graphs(session, {"X": embedded.corpus}, k, "random", request.seed).get(request.embedding_metric, k)
     shared = sum(by_length[-1] for _, by_length in session.scan((n, k), partial(_shared, of_x, of_y)))
     variances = [tally.occurrences(session, graph.indices, n, None)[0].var() for graph in (of_x, of_y)]
-    return overlap_p_value(shared / n / k, n, k, variances)
+    return overlap_p_value(shared / n / k, n, k, variances, n)
 
 
 def measure(request: Measures, original: Graphs, embedded: Graphs, shuffled: Source | None) -> Part:
@@ -93,10 +93,10 @@ def measure(request: Measures, original: Graphs, embedded: Graphs, shuffled: Sou
                 part.summary.setdefault("imbalance", []).insert(0, stats.imbalance(nearest, n))
     if request.gives_overlap:
         of_rows, by_length = zip(*session.scan((n, k), partial(_shared, lists[0](k), lists[1](k))), strict=True)
-        part.summary |= stats.curves(np.sum(by_length, axis=0), n)
+        part.summary |= stats.curves(np.sum(by_length, axis=0), n, n)
         part.arrays["point_overlap"] = np.concatenate(of_rows) / k
     # No other measure can tell an embedding from chance, so the overlap does it for them.
-    if request.gives_overlap or not (request.sample or request.asks("sigma", *BY_RANK)):
+    if request.gives_overlap or not request.asks("sigma", *BY_RANK):
         both = (own(min(k, n - 1)) for own in lists)
         part.summary["overlap_p_value"] = _overlap_by_luck(request, embedded, *both)
     return part

@@ -20,7 +20,7 @@ from dhub.errors import InputError
 from dhub.folds.ratios import Ratios, State, Wanted, merge_totals
 from dhub.kernels.ratios import FIRST, PAIRS, PLAIN_FIRST, SECOND, WEIGHT
 from dhub.search.graphs import Graphs
-from dhub.stats.sampling import estimate_sigma
+from dhub.stats.sampling import draw, estimate_sigma
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.results import Part
 from dhub.storage.source import Source
@@ -220,7 +220,7 @@ def from_ratios(
     row_set = row_set if weights is None else replace(row_set, statistics=session.store("weights", weights))
     run = _RatioPass(request, session, spaces, row_set, wanted, weights)
     if request.sample:
-        picked = np.sort(np.random.default_rng(request.seed).choice(n, min(request.sample, n), replace=False))
+        picked = draw(n, request.sample, request.seed)
         title, fold = "Distance ratios of the sample", Ratios(wanted, "columns")
         table = session.run("ratios", title, fold, spaces, replace(row_set, picked=picked), row_set)
         close = close_pairs.close_rows(original, space) if len(picked) < n else picked[:0]

@@ -16,12 +16,16 @@ from dhub.storage.inputs import Dataset
 BY_RANK = ("trustworthiness", "continuity")
 #: These compare the two spaces' neighbours.
 LOCAL = (*BY_RANK, "overlap", "imbalance")
+#: These are means of a share that each row has, and 1 is best.
+OF_EACH_ROW = (*BY_RANK, "overlap")
 _SCALARS = ("sigma", "worst_case", "average", "normalized_average", "lq", "epsilon", "k_local", "stress")
 DETAILS = ("point_sigma", "histogram", "extremes")
 MEASURES = (*_SCALARS, "scale_normalized_stress", *LOCAL, *DETAILS)
 USUAL = tuple(name for name in MEASURES if name not in LOCAL)
-#: What a sample can estimate. Their values by chance follow from the distances of each space alone.
+#: Their values by chance follow from the distances of each space alone.
 MOMENTS = ("sigma", "average")
+#: What a sample can estimate.
+ESTIMABLE = (*MOMENTS, *LOCAL)
 #: An embedding with so many columns is a map.
 MAP_DIMENSIONS = (2, 3)
 
@@ -60,14 +64,13 @@ class Measures:
     ) -> Measures:
         if not (metric.is_distance and embedding_metric.is_distance):
             raise InputError("Distortion needs distances, and dot is not one. Use cosine or euclidean.")
-        sets = {"all": MEASURES, "local": LOCAL}
-        usual = MOMENTS if sample else USUAL
+        possible, usual = (ESTIMABLE, (*MOMENTS, "overlap")) if sample else (MEASURES, USUAL)
+        sets = {"all": possible, "local": LOCAL}
         named = usual if measures is None else checks.several_of("measures", measures, (*MEASURES, *sets))
         asked = tuple(dict.fromkeys(name for each in named for name in sets.get(each, [each])))
-        if not asked or (sample and not set(asked) <= set(MOMENTS)):
-            raise InputError(
-                f"measures must name some of {', '.join(MOMENTS if sample else MEASURES)}, not {measures!r}."
-            )
+        if not asked or not set(asked) <= set(possible):
+            which = ", which a sample can estimate" if sample else ""
+            raise InputError(f"measures must name some of {', '.join(possible)}{which}, not {measures!r}.")
         return cls(metric, embedding_metric, asked, float(q), epsilon, k, sample, seed, inherits)
 
     def metric_of(self, columns: int) -> Metric:

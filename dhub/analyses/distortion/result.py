@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from dhub.analyses.distortion import charts, description, maps
-from dhub.analyses.distortion.measures_in_words import GLOBAL, MEASURES, PER_POINT, Measured
+from dhub.analyses.distortion.measures_in_words import GLOBAL, MEASURES, PER_POINT, Measured, as_one_number
 from dhub.analyses.distortion.request import USUAL
 from dhub.rendering.charts import Chart, shortened
 from dhub.rendering.document import (
@@ -80,6 +80,8 @@ class Distortion(Result, PerPoint, Grouped):
     sample, sigma_interval, average_interval
         For an estimate, the number of sampled rows and the 95% intervals. There are none if the memory budget
         left no room to look for close pairs.
+    trustworthiness_interval, continuity_interval, overlap_interval, imbalance_interval
+        For an estimate, the 95% intervals of the local measures. The last is a list of two.
 
     Examples
     --------
@@ -122,6 +124,10 @@ class Distortion(Result, PerPoint, Grouped):
     sample: int | None = None
     sigma_interval: list[float] | None = None
     average_interval: list[float] | None = None
+    trustworthiness_interval: list[float] | None = None
+    continuity_interval: list[float] | None = None
+    overlap_interval: list[float] | None = None
+    imbalance_interval: list[list[float]] | None = None
 
     @property
     def point_sigma(self) -> da.Array | None:
@@ -162,10 +168,9 @@ class Distortion(Result, PerPoint, Grouped):
         return {name: getattr(self, name) for name in self._names()}
 
     def _readings(self, name: str) -> list[Reading]:
-        # Of the two imbalances, the larger.
-        return (
-            [Reading(name, max(self.imbalance))] if name == "imbalance" and self.imbalance else super()._readings(name)
-        )
+        if name == "imbalance" and self.imbalance:
+            return [Reading(name, *as_one_number(self._values, name))]
+        return super()._readings(name)
 
     def _maps(self) -> list[Chart]:
         return maps.maps(self._stored, self._values)
@@ -229,6 +234,11 @@ class DistortionTable(Result, PerPoint, Grouped):
         Their names, best first by that measure. Those that do no better than chance come last.
     embeddings : dict
         The `Distortion` of each.
+    leads : dict or None
+        For an estimate, how far the first of the ranking is ahead of each other embedding. For each of
+        trustworthiness, continuity and overlap, it has the `mean` difference and its paired 95% `interval`.
+    rivals : list of str or None
+        For an estimate, the embeddings that the sample does not show to be behind the first.
 
     Examples
     --------
@@ -242,6 +252,8 @@ class DistortionTable(Result, PerPoint, Grouped):
     over_chance: bool
     ranking: list[str]
     embeddings: dict[str, Distortion]
+    leads: dict[str, dict[str, dict[str, Any]]] | None = None
+    rivals: list[str] | None = None
 
     @classmethod
     def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
@@ -253,8 +265,9 @@ class DistortionTable(Result, PerPoint, Grouped):
 
     @property
     def best(self) -> str | None:
-        """The first of the ranking, unless it does no better than chance."""
-        return self.ranking[0] if self.ranked_by and self[self.ranking[0]].beats_chance is not False else None
+        """The first of the ranking, unless it does no better than chance or a sample leaves it `rivals`."""
+        first = self.ranking[0]
+        return first if self.ranked_by and self[first].beats_chance is not False and not self.rivals else None
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"best": self.best}
@@ -294,10 +307,12 @@ class DistortionTable(Result, PerPoint, Grouped):
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row per embedding, best first."""
+        """One row per embedding, best first. Estimates have their intervals beside them."""
         import pandas as pd
 
-        columns = {key: [getattr(self[name], key) for name in self.ranking] for key in ("d", *self._measured())}
+        endings = ("", "_interval") if self[self.ranking[0]].sample else ("",)
+        keys = ["d", *(key + ending for key in self._measured() for ending in endings)]
+        columns = {key: [getattr(self[name], key) for name in self.ranking] for key in keys}
         return pd.DataFrame(columns, pd.Index(self.ranking, name="embedding"))
 
     def _ranked_locally(self) -> tuple[str, list[str]] | None:
@@ -322,17 +337,22 @@ class DistortionTable(Result, PerPoint, Grouped):
             else ""
         )
         text: Text = [f"The best by {by} is ", quoted(self.best)]
-        if self.best is None:
-            text = (
-                "No embedding does better than chance"
-                if by
-                else f"{len(self.ranking)} embeddings, which no measure ranks"
-            )
-        elif by_chance := [quoted(name) for name in self.ranking if self[name].beats_chance is False]:
-            said += ["No better than chance: ", separated(by_chance), ". "]
+        by_chance = [quoted(name) for name in self.ranking if self[name].beats_chance is False]
+        if not by:
+            text = f"{len(self.ranking)} embeddings, which no measure ranks"
+        elif values["beats_chance"] is False:
+            text = f"No embedding {'is shown to do' if values['sample'] else 'does'} better than chance"
+        else:
+            if self.rivals:
+                text = f"The sample does not tell which embedding is best by {by}"
+                close = separated(map(quoted, [self.ranking[0], *self.rivals]))
+                said += ["Any of these may be: ", close, ". A larger sample or a larger k may part them. "]
+            if by_chance:
+                verdict = "Not shown to beat chance: " if values["sample"] else "No better than chance: "
+                said += [verdict, separated(by_chance), ". "]
         if self.best is not None and self.ranked_by == "overlap":
             said.append(description.kept_neighbors(values))
-        elif self.ranked_by in GLOBAL and (local := self._ranked_locally()):
+        elif self.ranked_by in GLOBAL and not values["sample"] and (local := self._ranked_locally()):
             said += [f"By {local[0]}, neighbourhoods are kept best by ", quoted(local[1][0]), "."]
         elif self.ranked_by in GLOBAL:
             said.append(
@@ -370,6 +390,7 @@ class DistortionTable(Result, PerPoint, Grouped):
                 Charts(lambda: charts.of_several(values, self.ranked_by, self._ranked_locally())),
                 Charts(self._maps),
                 *description.tables_of_several(values, _leading(self._stored)),
+                description.leads(self.ranking[0], self.leads or {}),
                 self._group_section(),
                 Deferred(self._each_in_full),
             ],
