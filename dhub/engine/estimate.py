@@ -74,13 +74,14 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _trial(job: Job, datasets: Mapping[str, Dataset], resources: Resources) -> _Trial:
+def _trial(job: Job, datasets: Mapping[str, Dataset], counts: Mapping[str, int], resources: Resources) -> _Trial:
     runner = ThreadRunner(None, False)
     runner.resources = replace(resources, processes=1, threads=1)
     with contextlib.closing(Scratch("memory://dhub")) as folder, contextlib.closing(runner), _quiet():
         session = Session(runner, False)
         session.keep_checkpoints_in(folder.fresh())
         session.orderable = orderable = dict[int, Space]()
+        session.full_counts = {datasets[role].source.shape[0]: counts[role] for role in reversed(list(counts))}
         began = time.perf_counter()
         part = (job.trial or job.compute)(session, validate_inputs(job.inputs, session, datasets))
         size = sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in part.arrays.values())
@@ -155,7 +156,7 @@ def estimate(job: Job, options: RunOptions) -> dict[str, Any]:
             }
             heads = {role: _head(datasets[role], sizes[role], each.is_precomputed) for role, each in job.inputs.items()}
             try:
-                trials.append(_trial(job, heads, resources))
+                trials.append(_trial(job, heads, counts, resources))
             except InputError:
                 if rows >= largest or time.perf_counter() > deadline:
                     raise

@@ -69,6 +69,12 @@ class Session:
         self.saved: set[str] = set()
         #: Only in a dry run, whose searches meet all pairs: those that might skip some, by their place in `plans`.
         self.orderable: dict[int, Space] | None = None
+        #: Only in a dry run: the rows of each input, by the number of its first rows that the trial has.
+        self.full_counts: dict[int, int] = {}
+
+    def whole_rows(self, rows: int) -> int:
+        """How many rows an input has in truth, for choices that a dry run's trial must make as the run would."""
+        return self.full_counts.get(rows, rows)
 
     def keep_checkpoints_in(self, url: str, durable: bool = False) -> None:
         self.checkpoints = Checkpoints(url, durable or self.runner.shared)

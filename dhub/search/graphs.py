@@ -152,10 +152,15 @@ class Graphs:
                 knots = None
                 if choice.fitted and choice.fitted.summary["sketched_for"] == self.sketch_form(metric):
                     space, knots = self._roomy_space(metric), choice.fitted.for_tasks(self.session)
-                table = mutual.search(self.session, name, space, queries, corpus, ranking, knots)
+                deep = partial(self._deep, metric)
+                table = mutual.search(self.session, name, space, queries, corpus, ranking, deep, knots)
             case Whitening():
                 table = whitening.lists(self.session, name, choice, queries, corpus, ranking)
         return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, chosen)
+
+    def _deep(self, metric: Metric, k: int, rows: Data) -> Graph:
+        """Long exact lists, which no result keeps and no other part's lists are cut from."""
+        return Graphs(self.session, {"X": self.corpus, "queries": self.queries}, k, "index").plain([metric], k, rows)[0]
 
     def statistics(self, metric: Metric, choice: ReductionChoice, reduction: Rescaled) -> tuple[Source, Source]:
         """Per-row statistics of the queries and of the corpus: one object if they are the same."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import dhub
 from dhub.engine import plan
 from dhub.folds.balls import BallCounts
-from dhub.search.reductions import mutual
+from dhub.search.reductions.mutual import sketches
 from tests.exactness.test_reductions import assert_definition, metrics
 from tests.support import awkward, cut_into, datasets, examples
 
@@ -38,7 +38,7 @@ def test_equals_the_definition_over_several_rounds(kind, how, ties):
     x = tied(kind, 130)
     for queries, layout in ((None, (3, 50)), (x[:9] * 1.0, (1, 1000))):
         corpus = x if queries is None else x[4:]
-        with cut_into(*layout), mock.patch.multiple(mutual, _WIDENING=3, _PAIRS_PER_SLOT=10**9):
+        with cut_into(*layout), mock.patch.multiple(sketches, _WIDENING=3, _PAIRS_PER_SLOT=10**9):
             rows = corpus if kind == "binary" else scipy.sparse.csr_array(corpus)
             graph = dhub.knn(rows, 6, queries=queries, reduction="mp", ties=ties, seed=3, **how)
         assert_definition(graph, "mp", corpus, 6, 10, how, queries, ties=ties)

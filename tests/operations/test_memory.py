@@ -34,7 +34,7 @@ def rows(form):
         return scipy.sparse.vstack([light, heavy], "csr")
     if form == "given":
         return abs(np.subtract.outer(*[rng.random(1500)] * 2))
-    shape = {"dense": (400, 2048), "large dense": (2000, 3072), "narrow": (2500, 8)}[form]
+    shape = {"dense": (400, 2048), "large dense": (2000, 3072), "narrow": (2500, 8), "many": (12_000, 6)}[form]
     return rng.standard_normal(shape, np.float32)
 
 
@@ -79,6 +79,7 @@ CASES = [
     *(pytest.param(form, ANALYSES["audit"], id=form) for form in ("large dense", "large sparse")),
     pytest.param("narrow", lambda X, **run: dhub.audit(X, 150, **run), id="long lists"),
     pytest.param("narrow", lambda X, **run: dhub.knn(X[3:], 20, since=dhub.knn(X[:-9], 20, **run), **run), id="since"),
+    pytest.param("many", ANALYSES["mp"], id="mp from deep lists"),
     pytest.param("skewed", ANALYSES["queries"], id="a few heavy rows"),
     pytest.param("given", under("precomputed"), id="a given matrix"),
 ]

@@ -1,0 +1,12 @@
+"""The k nearest under empirical mutual proximity. n × MP(x, y) is the size of the union of two balls.
+
+`exact` takes three steps, each for the rows that the last one left open. `lists` reads the unions off deep neighbour
+lists. `doubts` counts the few that those leave undecided. `sketches` bounds all pairs, and settles any row.
+`costs` chooses among them, and `counts` is the pass that counts unions.
+"""
+
+from dhub.search.reductions.mutual.exact import search
+from dhub.search.reductions.mutual.lists import from_lists
+from dhub.search.reductions.mutual.sketches import sketch
+
+__all__ = ["from_lists", "search", "sketch"]
