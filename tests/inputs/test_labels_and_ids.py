@@ -96,3 +96,8 @@ def test_long_ids_stay_in_storage(tmp_path, monkeypatch, source):
     audit = dhub.audit("out.zarr")
     assert audit.to_frame().id.tolist() == table.name.tolist()
     assert all(hub["id"] == table.name[hub["row"]] for hub in audit.hubness.top_hubs)
+
+
+@pytest.mark.parametrize("title", ["sep=,\n", "A report,\n,\n", "# Exported today\n"])
+def test_a_table_of_ids_may_have_a_title(written, title):
+    assert list(read_vector(written(title + "id,year\na,2000\nb,2001\n", "ids.csv"), "ids")) == ["a", "b"]

@@ -120,6 +120,9 @@ FORMS = {
     "TREC from Windows": lambda: written("run.tsv", trec(form="{}\tQ0\t{}\t{}\t{}\tmine\r\n"), "utf-8-sig"),
     "TREC with equal scores": lambda: written("run.trec", trec(sign=0)),
     "CSV": lambda: written("run.csv", "query-id,corpus-id,rank,score\n" + trec(form="{},{},{},{}\n")),
+    "from a spreadsheet": lambda: written(
+        "run.csv", "sep=;\nMy index;;;\n;;;\nquery-id;corpus-id;rank;score\n" + trec(form="{};{};{};{},125\n")
+    ),
     "JSON": lambda: written(
         "run.json",
         json.dumps({QUERY_IDS[row]: {IDS[FOUND[row, at]]: -at for at in range(11, -1, -1)} for row in ROWS[::-1]}),
@@ -207,7 +210,7 @@ def test_documents_that_look_like_numbers_stay_as_they_are_written(name):
     documents = [name(row // 2) for row in ROWS.tolist()]
     qrels = {query: {document: 1} for query, document in zip(QUERY_IDS.tolist(), documents, strict=True)}
     pd.DataFrame(X).add_prefix("f").assign(id=IDS, doc=documents).to_csv("x.csv", index=False)
-    pd.DataFrame({"id": IDS, "doc": documents}).to_csv("side.csv", index=False)
+    pd.DataFrame({"id": IDS, "doc": documents, "remark": "none"}).to_csv("side.csv", index=False)
     Path("side.txt").write_text("\n".join(documents))
     expected = dhub.evaluate(X, QUERIES, ROWS // 2, documents=ROWS // 2).scores
     for given in ("doc", "side.csv", "side.txt"):

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,12 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.formats.npy import read_whole
 from dhub.storage.inputs.layout import records
 from dhub.storage.inputs.memory import is_a
-from dhub.storage.inputs.qrels import id_text
+from dhub.storage.inputs.qrels import id_text, is_remark
 from dhub.storage.inputs.stored import binary_format
 from dhub.storage.locations import absolute, redact
 from dhub.storage.results import stored_of
 
-_MEMORY = 2**28
+_MEMORY, _TITLE_LINES = 2**28, 10
 #: What headers call the query, the result, its rank and its score, in lower case and without punctuation.
 _COLUMNS = (
     "qid|(query|topic)(id|no)?",
@@ -178,8 +178,11 @@ def _read_file(request: Request) -> Run:
 
 
 def _read_text(request: Request) -> Run:
+    head = islice(text.lines(request), _TITLE_LINES)
+    titles = next((at for at, line in enumerate(head) if _places(re.split("[\t;,]", line))), 0)
+
     def lines() -> Iterator[str]:
-        return ("\n" if line.startswith("# ") else line for line in text.lines(request))
+        return ("\n" if at < titles or is_remark(line) else line for at, line in enumerate(text.lines(request)))
 
     name, first = request.name, next((line for line in lines() if line.strip()), "")
     if not first:
@@ -207,6 +210,9 @@ def _read_text(request: Request) -> Run:
         for line, cells in rows:
             if len(cells) != len(header):
                 raise InputError(f"{name}, line {line:,}, has {len(cells)} cell(s), and a result has {len(header)}.")
+            # A spreadsheet that parts its cells by semicolons writes decimal commas.
+            if separator == ";" and (score := places[3]) is not None and re.fullmatch(r"[^.,]*,[^.,]*", cells[score]):
+                cells[score] = cells[score].replace(",", ".")
             yield f"{name}, line {line:,},", cells
 
     return _from_rows(name, places, whole())

@@ -211,12 +211,12 @@ def _from_json(request: Request) -> Iterator[_Judgement]:
         yield query, document, grade[0] if grade else 1, f"{request.name}, entry {at:,},"
 
 
-def _is_remark(line: str) -> bool:
+def is_remark(line: str) -> bool:
     return not line.strip(' \t\n,;|"') or re.match("#[ #\n]|```", line) is not None or line.lower().startswith("sep=")
 
 
 def _rows(lines: Iterable[str], separator: str, name: str, quoted: bool) -> Iterator[TextRecord]:
-    kept = ("\n" if _is_remark(line) else line for line in lines)
+    kept = ("\n" if is_remark(line) else line for line in lines)
     for line, cells in records(kept, separator, name, quoted):
         cells = [cell.strip() for cell in cells]
         while not cells[-1]:
@@ -226,7 +226,7 @@ def _rows(lines: Iterable[str], separator: str, name: str, quoted: bool) -> Iter
 
 def _separator(request: Request) -> str:
     """TREC files mix tabs and spaces, so any other separator must give most lines the same columns and a grade."""
-    head = [line for line in islice(text.lines(request), _HEAD_LINES) if not _is_remark(line)]
+    head = [line for line in islice(text.lines(request), _HEAD_LINES) if not is_remark(line)]
     if all(len(words) == 4 and words[1] in ("0", "Q0") for words in map(str.split, head)):
         return " "
     for mark in "\t;,|":
@@ -240,10 +240,10 @@ def _separator(request: Request) -> str:
 def _read_text(request: Request) -> Qrels:
     name = request.name
     separator = request.options.separator or _separator(request)
-    first = next((line.split() for line in text.lines(request) if not _is_remark(line)), [])
+    first = next((line.split() for line in text.lines(request) if not is_remark(line)), [])
     if separator == " " and len(first) == 4 and first[1] in ("0", "Q0"):  # TREC knows no quoting
         lines = enumerate(text.lines(request), 1)
-        rows: Iterator[TextRecord] = (TextRecord(at, text.tokens(line)) for at, line in lines if not _is_remark(line))
+        rows: Iterator[TextRecord] = (TextRecord(at, text.tokens(line)) for at, line in lines if not is_remark(line))
     else:
         rows = _rows(text.lines(request), separator, name, quoted=separator != "\t")
     head = list(islice(rows, _HEAD_LINES))

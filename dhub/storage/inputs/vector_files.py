@@ -31,6 +31,7 @@ _HEAD_LINES = 1000
 _TABLES = ("parquet", "arrow", "jsonl", "arff")
 _ID_NAME = re.compile(f"{ID_NAME.pattern}|(?i:names?|words?|tokens?)")
 _LABEL_NAME = re.compile(f"{LABEL_NAME.pattern}|groups?", re.IGNORECASE)
+_DOCUMENT_NAME = re.compile(r"doc(ument)?s?([ _-]?id)?", re.IGNORECASE)
 _WEIGHT_NAME = re.compile(r"weights?|w", re.IGNORECASE)
 
 
@@ -89,7 +90,7 @@ def _json_values(request: Request, role: str) -> dict[str, Any] | None:
 
 
 def _pattern(role: str) -> re.Pattern[str]:
-    return {"labels": _LABEL_NAME, "ids": _ID_NAME}.get(role, _WEIGHT_NAME)
+    return {"labels": _LABEL_NAME, "ids": _ID_NAME, "documents": _DOCUMENT_NAME}.get(role, _WEIGHT_NAME)
 
 
 def _read_table(opened: Any, request: Request, role: str) -> dict[str, Any]:
@@ -155,9 +156,12 @@ def _splits(lines: list[str], mark: str) -> bool:
 
 
 def _title_lines(head: list[str], role: str) -> int:
-    """How many lines stand above a header that names the role. Ids can be any word, so they have none."""
-    for at, line in enumerate(head[:10] if role != "ids" else ()):
-        names = (name.strip('" \n') for name in re.split("[\t;,]", line))
+    """How many lines stand above a header that names the role."""
+    for at, line in enumerate(head[:10]):
+        names = [name.strip('" \n') for name in re.split("[\t;,]", line)]
+        # Ids can be any word, so only `id` beside other names makes a header.
+        if role == "ids" and (len(names) < 2 or any(map(is_number, names)) or not any(map(is_id_column, names))):
+            continue
         if any(len(name) > 1 and _pattern(role).fullmatch(name) for name in names):
             return 0 if line in head[at + 1 :] else at
     return 0
