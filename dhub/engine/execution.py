@@ -22,7 +22,7 @@ from dhub.engine.validation import Data, validate
 from dhub.errors import InputError
 from dhub.storage import files, results
 from dhub.storage.checkpoints import DamagedCheckpointError
-from dhub.storage.inputs import Dataset, file_fingerprint
+from dhub.storage.inputs import Dataset
 from dhub.storage.inputs.destination import refuse_overlaps
 from dhub.storage.locations import absolute, redact
 from dhub.storage.locks import exclusive
@@ -45,13 +45,8 @@ def _how_read(given: Input) -> dict[str, Any]:
 
 def _fingerprints(job: Job) -> list[list[object]] | None:
     """A cheap stand-in for the inputs' content, if they are all stored."""
-    fingerprints: list[list[object]] = []
-    for role, given in job.inputs.items():
-        parts = [value is None or file_fingerprint(value) for value in (given.data, *given.vectors.values())]
-        if None in parts:
-            return None
-        fingerprints.append([role, repr(given.options), *parts])
-    return fingerprints
+    fingerprints = [given.stamp(role) for role, given in job.inputs.items()]
+    return None if None in fingerprints else list(filter(None, fingerprints))
 
 
 def _content(data: Data) -> list[str | None]:

@@ -13,7 +13,7 @@ from dhub.engine.session import Session
 from dhub.engine.validation import Data
 from dhub.metrics.base import Metric
 from dhub.storage import texts
-from dhub.storage.inputs import Dataset, ReadOptions
+from dhub.storage.inputs import Dataset, ReadOptions, file_fingerprint
 from dhub.storage.results import Manifest, Part
 
 
@@ -59,6 +59,11 @@ class Input:
     def vectors(self) -> dict[str, Any]:
         """What it has a value of for each row, by `open_dataset`'s names."""
         return {"labels": self.labels, "ids": self.ids} | ({} if self.groups is None else {"groups": self.groups})
+
+    def stamp(self, role: str) -> list[object] | None:
+        """How it is read, and its files' sizes and times. None if those cannot vouch for its content."""
+        parts = [value is None or file_fingerprint(value) for value in (self.data, *self.vectors.values())]
+        return None if None in parts else [role, repr(self.options), *parts]
 
 
 Compute = Callable[[Session, Mapping[str, Data]], Part]

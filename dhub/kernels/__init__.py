@@ -8,4 +8,5 @@ nearest, lists, rescale      The top-k search, which screens tiles and decides t
 ranks, rivals, balls         Mutual proximity, and ranks.
 ratios, ratio_*              Distortion.
 estimates, exponentials      The sums of a softmax.
+directions                   Rows at length 1, for whitening.
 """

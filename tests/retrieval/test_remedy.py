@@ -13,6 +13,7 @@ import scipy.sparse
 import zarr
 
 import dhub
+from dhub.analyses.fit_remedy import serving
 from dhub.engine.session import Session
 from dhub.search.reductions.table import REDUCTIONS
 from dhub.sklearn import KNeighborsTransformer
@@ -243,3 +244,25 @@ def test_repeats_in_a_bank_count_once():
     np.testing.assert_array_equal(*(dhub.knn(X, reduction="nnn", reference=each).distances for each in (log, BANK)))
     with pytest.raises(dhub.DhubError, match="leaves 3, and the reduction needs 10"):
         dhub.knn(X, reduction="nnn", reference=log[150:])
+
+
+def test_an_export_checks_its_corpus_again_only_if_the_files_were_touched(monkeypatch):
+    np.save("x.npy", X)
+    checked, validate = [], serving.validate
+    monkeypatch.setattr(serving, "validate", lambda *given: checked.append(given[1]) or validate(*given))
+    run("fit-remedy", "x.npy", "--reduction", "whiten", "--vectors", "index.npy", "--out", "kept")
+    assert not checked
+    np.save("x.npy", X[::-1])
+    with pytest.raises(dhub.DhubError, match="has changed since"):
+        dhub.open_result("kept").write_vectors("again.npy")
+    assert checked == ["X"]
+
+
+def test_the_suggested_test_of_whiten_compares_it_with_cosine():
+    np.savez("task.npz", corpus=X)
+    np.save("QUERIES.npy", QUERIES)
+    np.save("QRELS.npy", np.arange(len(QUERIES)))
+    said = " ".join(str(dhub.fit_remedy("task.npz", "whiten")).split())
+    assert "add --documents" in said
+    words = said[said.index("dhub evaluate") : said.index(" If the rows")].split()[1:]
+    assert run_json(*(word + ".npy" if word.isupper() else word for word in words))["metric"] == "cosine"

@@ -24,5 +24,5 @@ def estimate_accuracy(session: Session, graph: Graph, picked: np.ndarray, classe
     if not len(correct):
         session.warn("No sampled row has a label, so there is no accuracy. Raise --sample (sample=).")
         return {}
-    interval = bounded_mean.interval(correct.astype(np.float64), np.count_nonzero(codes != NO_CLASS), CONFIDENCE)
+    interval = bounded_mean.interval(correct.astype(np.float64), int((codes != NO_CLASS).sum()), CONFIDENCE)
     return {"accuracy": correct.mean(), "accuracy_interval": interval}

@@ -44,7 +44,7 @@ def _lines(values: Measured, key: str) -> list[_Line]:
     chance = (values["chance"] or {}).get(key)
     if interval and isinstance(value, list):
         names = f"{name} X → Y", f"{name} Y → X"
-        return list(map(_Line, names, map(_estimate, value, interval), map(number, chance)))
+        return list(map(_Line, names, map(_estimate, value, interval), map(number, values["chance"][key])))
     return [_Line(name, _estimate(value, interval) if interval else _shown(value), _shown(chance))]
 
 

@@ -136,10 +136,10 @@ def evaluate(
         raise InputError("remedies tries the reductions against exact search, so it does not combine with found.")
     if reference is not None and reduction is None and not remedies:
         raise InputError("reference is the bank for a remedy, so it needs --remedies (remedies=True) or a reduction.")
-    if remedies is True and reference is None and metric is None and p is None:
+    names = _remedies("remedies", remedies)
+    if names in (True, ["whiten"]) and reference is None and metric is None and p is None:
         metric = "cosine"  # which whiten ranks by, so that its gain is its own
     chosen, choice = choose(reduction, metric, p, reduction_k, None if remedies else reference)
-    names = _remedies("remedies", remedies)
     if names:
         _check_remedies(names, chosen, reference)
     judgements, results = read_qrels(given.data, given.options), Input.of(found)

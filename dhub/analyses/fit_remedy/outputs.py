@@ -67,12 +67,9 @@ def _prepare(run: Invocation) -> Callable[[Remedy], None]:
 
     def write(remedy: Remedy) -> None:
         for name, path in paths.items():
-            rows = (
-                {"X": job.inputs["X"]}
-                if name == "vectors"
-                else {"queries": queries, "query_ids": run.flags["query_ids"]}
-            )
-            remedy.write_vectors(path, width=width, overwrite=replaces[path], scratch=options.scratch, **rows)
+            of_queries = (None, None) if name == "vectors" else (queries, run.flags["query_ids"])
+            own = replace(options, overwrite=replaces[path])
+            serving.write(remedy._stored, path, (job.inputs["X"], None), of_queries, width, own)
             written.note(path)
             log.info("The %s are in %s.", name.replace("_", " "), redact(path))
         if arrays:

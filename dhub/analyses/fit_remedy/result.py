@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dhub.analyses.fit_remedy import charts, indexes, serving
 from dhub.analyses.select_p import rivals
+from dhub.engine.options import RunOptions
 from dhub.errors import InputError
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
@@ -206,7 +207,8 @@ class Remedy(Result, PerPoint):
         >>> np.load("index.npy").shape
         (200, 34)
         """
-        serving.write(self._stored, path, (X, ids), (queries, query_ids), width, overwrite, scratch)
+        options = RunOptions(overwrite=overwrite, scratch=scratch)
+        serving.write(self._stored, path, (X, ids), (queries, query_ids), width, options)
 
     def write_arrays(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write whiten's `mean` and `matrix`, with which a server needs no dhub.
@@ -278,6 +280,18 @@ class Remedy(Result, PerPoint):
         words = " A remedy can make search worse. With judged queries in place of the capitals, this tests it: "
         return [strong("It is untested."), words, code(str(test))]
 
+    def _how_to_test(self) -> Paragraph | None:
+        """What the command that tests it cannot know, or does otherwise."""
+        if self.evidence or self.has_new_rows:
+            return None
+        said = (
+            "If the rows are chunks and the judgements name their documents, add --documents (documents=). "
+            "If they name the queries by ids, give those as --query-ids (query_ids=)."
+        )
+        if {"strength", "temperature"} & self._call.arguments.keys():
+            said += " That test does not use your settings. To score those, pass this remedy as its reduction."
+        return Paragraph(said)
+
     def _charts(self) -> list[Chart]:
         return [charts.per_row(name, self._stored.summary["histogram"])] if (name := self._value_name) else []
 
@@ -290,7 +304,7 @@ class Remedy(Result, PerPoint):
             f"{self.n:,} rows, {self.d:,} features",
             Headline(
                 f"{kind} remedy: {self.reduction} over {distance_name(self.metric, self.p)}",
-                [Paragraph(self._evidence()), *map(Paragraph, self._sentences())],
+                [Paragraph(self._evidence()), self._how_to_test(), *map(Paragraph, self._sentences())],
             ),
             [
                 rivals.glossary([self.reduction]),

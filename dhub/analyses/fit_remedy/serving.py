@@ -13,17 +13,19 @@ import numpy as np
 from dhub.analyses.fit_remedy import new_rows
 from dhub.analyses.fit_remedy.compute import values_of
 from dhub.analyses.fit_remedy.widened import CorpusVectors, PaddedVectors, QueryVectors
+from dhub.engine.budget import parse_memory
 from dhub.engine.job import Input
 from dhub.engine.opening import open_inputs
+from dhub.engine.options import RunOptions
 from dhub.engine.runners.threads import ThreadRunner
 from dhub.engine.session import Session
-from dhub.engine.validation import Data, validate
+from dhub.engine.validation import validate
 from dhub.errors import InputError, NotFoundError
 from dhub.rendering.formats import metric_name
 from dhub.search.reductions.table import REDUCTIONS, names_where
 from dhub.search.reductions.whitening import Whitened
 from dhub.storage import files, vector_exports
-from dhub.storage.inputs import ArraySource, ReadOptions
+from dhub.storage.inputs import ArraySource, Dataset, ReadOptions
 from dhub.storage.inputs.destination import refuse_overlaps
 from dhub.storage.locations import Location, absolute, redact
 from dhub.storage.results import StoredResult
@@ -32,11 +34,13 @@ from dhub.storage.single_file import drafted
 from dhub.storage.slicing import dask_array
 from dhub.storage.source import Source
 from dhub.storage.stored_ids import StoredIds
+from dhub.version import __version__
 
 if TYPE_CHECKING:
     import dask.array as da
 
 _BLOCK_VALUES = 2**23
+_USUAL = RunOptions()
 
 
 def why_not(reduction: str, metric: str) -> str:
@@ -73,8 +77,10 @@ def _record(remedy: StoredResult) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _checked(remedy: StoredResult, role: str, given: Input, folder: Scratch) -> Iterator[tuple[Session, Data]]:
-    """An input that has no NaN. It is read by this process alone, and staged in `folder` if it must be."""
+def _opened(
+    remedy: StoredResult, given: Input, folder: Scratch, options: RunOptions
+) -> Iterator[tuple[Session, Dataset]]:
+    """An input that is read by this process alone, and staged in `folder` if it must be."""
     known, rows = remedy.manifest["inputs"]["X"], given.data
     if isinstance(rows, list | tuple | np.ndarray) and len(rows) == remedy.summary["d"] > 1 and np.ndim(rows[0]) == 0:
         given = replace(given, data=[rows])
@@ -82,7 +88,8 @@ def _checked(remedy: StoredResult, role: str, given: Input, folder: Scratch) -> 
         given = replace(
             given, options=replace(given.options, features=remedy.summary["d"], first_index=known["first_index"])
         )
-    with contextlib.closing(ThreadRunner(None, False)) as runner:
+    memory = None if options.memory is None else parse_memory(options.memory)
+    with contextlib.closing(ThreadRunner(memory, False)) as runner:
         session = Session(runner, False)
         dataset = open_inputs({"X": given}, session, folder.fresh)["X"]
         names = _record(remedy)["feature_names"]
@@ -93,7 +100,7 @@ def _checked(remedy: StoredResult, role: str, given: Input, folder: Scratch) -> 
             and set(names) == set(dataset.feature_names)
         ):
             raise InputError(f"{dataset.source.name} has the corpus's columns in another order. Use the same.")
-        yield session, validate(session, role, dataset)
+        yield session, dataset
 
 
 def _as_fitted(remedy: StoredResult) -> Input:
@@ -104,6 +111,12 @@ def _as_fitted(remedy: StoredResult) -> Input:
     if not files.expand(record["location"]):
         raise NotFoundError(f"The remedy's corpus is no longer at {record['location']}. Pass it as X.")
     return Input(record["location"], ReadOptions(**record["options"]), **record["columns"])
+
+
+def _is_untouched(remedy: StoredResult, given: Input) -> bool:
+    """Whether these are the files that the fit checked, read in the same way. They then need no second check."""
+    manifest = remedy.manifest
+    return manifest["dhub_version"] == __version__ and given.stamp("X") in (manifest["stamps"] or ())
 
 
 def _of_corpus(remedy: StoredResult, rows: Source, new_values: Source | None = None) -> Source:
@@ -119,17 +132,19 @@ def _whitened(remedy: StoredResult, rows: Source) -> Source:
 
 
 def corpus(
-    remedy: StoredResult, X: object, width: int | None, ids: object = None, scratch: Location | None = None
+    remedy: StoredResult, X: object, width: int | None, ids: object = None, options: RunOptions = _USUAL
 ) -> tuple[Source, StoredIds | np.ndarray | None]:
     """The vectors and the ids of the remedy's own corpus, or of new rows."""
     _check_served(remedy)
     if X is None and (kept := remedy.array("corpus")):
         return PaddedVectors(_of_corpus(remedy, kept), width, None), StoredIds.of(remedy)
-    given, folder = _as_fitted(remedy) if X is None else Input.of(X), Scratch(scratch)
-    with _checked(remedy, "X", given if ids is None else replace(given, ids=ids), folder) as (session, data):
-        if data.digest == _record(remedy)["digest"]:
-            own_ids = StoredIds.of(remedy) if ids is None else data.ids
-            return PaddedVectors(_of_corpus(remedy, data.source), width, folder), own_ids
+    given, folder = _as_fitted(remedy) if X is None else Input.of(X), Scratch(options.scratch)
+    given = given if ids is None else replace(given, ids=ids)
+    with _opened(remedy, given, folder, options) as (session, dataset):
+        data = None if _is_untouched(remedy, given) else validate(session, "X", dataset)
+        if data is None or data.digest == _record(remedy)["digest"]:
+            own_ids = StoredIds.of(remedy) if ids is None else dataset.ids
+            return PaddedVectors(_of_corpus(remedy, dataset.source), width, folder), own_ids
         if X is None:
             raise InputError(
                 f"{data.source.name} is not the corpus that this remedy was fitted to, or it has changed since. "
@@ -146,11 +161,13 @@ def corpus(
 
 
 def queries(
-    remedy: StoredResult, rows: object, width: int | None, ids: object = None, scratch: Location | None = None
+    remedy: StoredResult, rows: object, width: int | None, ids: object = None, options: RunOptions = _USUAL
 ) -> tuple[Source, np.ndarray | None]:
     _check_served(remedy)
-    known, folder = remedy.summary, Scratch(scratch)
-    with _checked(remedy, "queries", Input.of(rows, ids=ids, arguments={"ids": "query_ids"}), folder) as (_, data):
+    known, folder = remedy.summary, Scratch(options.scratch)
+    given = Input.of(rows, ids=ids, arguments={"ids": "query_ids"})
+    with _opened(remedy, given, folder, options) as (session, dataset):
+        data = validate(session, "queries", dataset)
         if data.source.shape[1] != known["d"]:
             raise InputError(f"The queries have {data.source.shape[1]:,} features, and the corpus has {known['d']:,}.")
     if columns := known["query_columns"]:
@@ -173,8 +190,7 @@ def write(
     of_corpus: tuple[object, object],
     of_queries: tuple[object, object],
     width: int | None,
-    overwrite: bool,
-    scratch: Location | None,
+    options: RunOptions,
 ) -> None:
     """Each pair is some rows and their ids. Those of the queries are written, if there are any."""
     (X, ids), (rows, query_ids) = of_corpus, of_queries
@@ -184,9 +200,9 @@ def write(
         raise InputError("ids names new rows, so it needs X.")
     _check_served(remedy)
     _check_apart(remedy, path, *of_corpus, *of_queries)
-    vector_exports.check(path, overwrite)
-    found = corpus(remedy, X, width, ids, scratch) if rows is None else queries(remedy, rows, width, query_ids, scratch)
-    vector_exports.write(path, *found, overwrite)
+    vector_exports.check(path, options.overwrite)
+    found = corpus(remedy, X, width, ids, options) if rows is None else queries(remedy, rows, width, query_ids, options)
+    vector_exports.write(path, *found, options.overwrite)
 
 
 def check_arrays(reduction: str, path: Location) -> None:

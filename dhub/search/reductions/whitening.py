@@ -22,6 +22,7 @@ from dhub.engine.validation import Data
 from dhub.errors import InputError
 from dhub.folds.lists import Ranking
 from dhub.folds.slices import check_stop
+from dhub.kernels.directions import centred_directions, to_unit_length
 from dhub.metrics.metric import COSINE
 from dhub.search.exact import search
 from dhub.search.reductions.choice import ReductionChoice
@@ -39,27 +40,24 @@ _TASK_MATRICES, _FIT_MATRICES = 3, 6
 _NO_SPREAD = 1e-24
 
 
-def unit_rows(rows: Rows) -> np.ndarray:
-    """A dense copy in float64, at length 1. A zero row stays."""
-    dense = np.array(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
-    if rows.dtype == np.float64:  # whose squares may not fit
-        dense /= np.maximum(abs(dense).max(axis=1, keepdims=True, initial=0), 5e-324)
-    lengths = np.sqrt(np.einsum("ij,ij->i", dense, dense))[:, None]
-    dense /= np.where(lengths > 0, lengths, 1)
-    return dense
+def _dense(rows: Rows) -> np.ndarray:
+    """The same directions, as floats whose squares fit float64."""
+    dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    if dense.dtype == np.float64:
+        dense = dense / np.maximum(abs(dense).max(axis=1, keepdims=True, initial=0), 5e-324)
+    return np.ascontiguousarray(dense, np.float32 if np.can_cast(dense.dtype, np.float32) else np.float64)
 
 
 def _sums(source: Source, pivot: np.ndarray, block: range) -> Arrays:
     width, count = source.shape[1], 0
     total, products, step = np.zeros(width), np.zeros((width, width)), max(_TILE_ROWS, _STEP_VALUES // width)
+    room = np.empty((min(step, len(block)), width))
     for top in range(block.start, block.stop, 8 * step):
         check_stop()
         stored = source.read(top, min(top + 8 * step, block.stop))
         for start in range(0, stored.shape[0], step):
-            rows = unit_rows(stored[start : start + step])
-            rows = rows if (has_direction := rows.any(axis=1)).all() else rows[has_direction]
-            rows -= pivot
-            count += len(rows)
+            part = _dense(stored[start : start + step])
+            count += centred_directions(part, pivot, rows := room[: len(part)])
             total += rows.sum(axis=0)
             products += rows.T @ rows
     return {"count": np.array(count), "total": total, "products": products}
@@ -72,7 +70,8 @@ def _axes(session: Session, corpus: Data) -> Arrays:
     held = _TASK_MATRICES * 8 * width**2 + source.read_overhead + 12 * 8 * max(_STEP_VALUES, _TILE_ROWS * width)
     resources = plan.with_room_for(session.resources, held, f"the covariance of {width:,} features")
     # Sums about a point near the mean lose no digits when the mean is taken off.
-    pivot = unit_rows(corpus.sample).sum(axis=0) / max(len(corpus.sample), 1)
+    to_unit_length(_dense(corpus.sample), directions := np.empty(corpus.sample.shape))
+    pivot = directions.sum(axis=0) / max(len(directions), 1)
     blocks = list(Blocks(corpus.n, max(4 * width, _TASK_VALUES // width)))
     sums: dict[str, Any] = {"count": 0, "total": 0, "products": 0}
     early, added = dict[int, Arrays](), 0
@@ -134,12 +133,8 @@ class Whitened(Source):
         (mean, matrix), width = self._map, self.shape[1]
         images, tile = np.empty((stop - start, width), self.dtype), np.zeros((_TILE_ROWS, width), self.dtype)
         for first, stored in self._tiles(start, stop):
-            rows = unit_rows(stored)
-            np.subtract(rows, mean, out=tile[: len(rows)], casting="same_kind")
-            mapped = (tile @ matrix)[: len(rows)]
-            lengths = np.sqrt(np.einsum("ij,ij->i", mapped, mapped))
-            lengths[(lengths == 0) | ~rows.any(axis=1)] = np.inf
-            np.divide(mapped, lengths[:, None], out=images[first - start : first - start + len(rows)])
+            centred_directions(rows := _dense(stored), mean, tile)
+            to_unit_length(tile @ matrix, images[first - start : first - start + len(rows)])
         return images
 
 
