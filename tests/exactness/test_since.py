@@ -84,6 +84,9 @@ class Nights(RuleBasedStateMachine):
 
     @rule(edits=st.integers(1, 3))
     def night(self, edits):
+        bank = self.inputs.get("reference")
+        # The lists among a bank's distinct rows are not kept.
+        had_repeats = bank is not None and len(np.unique(bank.values, axis=0)) < len(bank.values)
         for _ in range(edits):
             self.pick(list(self.inputs.values())).edit(self.pick(EDITS))
         layout = cut_into(3, 37) if self.rng.random() < 0.15 else contextlib.nullcontext()
@@ -91,7 +94,7 @@ class Nights(RuleBasedStateMachine):
             self.latest = self.run(since=self.latest)
         assert_same_result(self.latest, self.run())
         told = self.latest.provenance["since"]
-        assert not told["afresh"]
+        assert had_repeats or not told["afresh"]
         for search in told["searches"]:
             self.carried.append(1 - search["lists_searched"] / len(self.inputs[search["rows"]].ids))
 

@@ -25,6 +25,8 @@ _SIDES = ("row_statistics", "column_statistics")
 
 def gathered(source: Source, rows: np.ndarray) -> np.ndarray:
     """Distinct rows, in any order."""
+    if len(rows) and (rows[1:] > rows[:-1]).all():
+        return take(source, rows)
     order = np.argsort(rows, kind="stable")
     values = np.empty((len(rows), source.shape[1]), source.dtype)
     if len(rows):
@@ -95,9 +97,17 @@ class EarlierLists:
     def stored_width(self) -> int:
         return sum(each.shape[1] for each in self.fields["values"])
 
-    def read_rows(self, rows: np.ndarray, *skipped: str) -> Arrays:
-        return {
-            name: np.hstack([gathered(each, rows) for each in parts])[:, : self.width]
-            for name, parts in self.fields.items()
-            if name not in skipped
-        }
+    def _columns(self, name: str, rows: np.ndarray, first: int) -> np.ndarray:
+        """A field's entries from the `first` on. Arrays that hold none of them are not read."""
+        found, start = [], 0
+        for each in self.fields[name]:
+            if start < self.width and first < start + each.shape[1]:
+                found.append(gathered(each, rows)[:, max(first - start, 0) : self.width - start])
+            start += each.shape[1]
+        return np.hstack(found)
+
+    def last(self, name: str, rows: np.ndarray, count: int) -> np.ndarray:
+        return self._columns(name, rows, self.width - count)
+
+    def read_rows(self, rows: np.ndarray) -> Arrays:
+        return {name: self._columns(name, rows, 0) for name in self.fields}

@@ -30,19 +30,20 @@ def _hashes(ids: StoredIds) -> np.ndarray:
 
 def distinct(hashes: np.ndarray) -> tuple[np.ndarray, int]:
     """The hashes, where a repeat also hashes its turn, and how many repeat an earlier one."""
-    keys, order = hashes.copy(), np.argsort(hashes, kind="stable")
-    ordered = keys[order]
+    keys, ordered = hashes.copy(), np.sort(hashes)
     repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
-    turns = repeats - np.searchsorted(ordered, ordered[repeats])
-    keys[order[repeats]] += turns.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    if len(repeats):  # a stable order takes many times as long
+        turns = repeats - np.searchsorted(ordered, ordered[repeats])
+        keys[np.argsort(hashes, kind="stable")[repeats]] += turns.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return keys, len(repeats)
 
 
 def partners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, int]:
     """For each hash after, the place of the same one before, or -1. Repeats are joined in their order, and counted."""
     (old, old_repeats), (new, new_repeats) = distinct(before), distinct(after)
-    order = np.argsort(old)
-    nearest = order[np.searchsorted(old[order], new).clip(max=len(old) - 1)]
+    # Searching in ascending order keeps to the cache.
+    old_order, new_order, nearest = np.argsort(old), np.argsort(new), np.empty(len(new), np.int64)
+    nearest[new_order] = old_order[np.searchsorted(old[old_order], new[new_order]).clip(max=len(old) - 1)]
     return np.where(old[nearest] == new, nearest, -1), max(old_repeats, new_repeats)
 
 

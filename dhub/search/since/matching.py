@@ -60,7 +60,7 @@ def match(then: np.ndarray, now: np.ndarray, ids: tuple[np.ndarray, np.ndarray] 
     """From two words of hash for each row's values, and one for its id. Only equal values ever make a match."""
 
     def confirmed(rows: np.ndarray) -> np.ndarray:
-        return np.where((then[rows] == now).all(axis=1), rows, -1)
+        return np.where((then[:, 0][rows] == now[:, 0]) & (then[:, 1][rows] == now[:, 1]), rows, -1)
 
     by_id = partners(*ids)[0] if ids else np.full(len(now), -1)
     earlier = confirmed(by_id)

@@ -24,12 +24,15 @@ from dhub.search.exact import search
 from dhub.search.overlay import replaced
 from dhub.search.since.basis import EarlierLists, gathered
 from dhub.search.since.matching import Match
+from dhub.search.since.new_rows import BothWays, own_lists
 from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.source import Source
 from dhub.storage.subset import numbers, take
 
 #: From this share of a fresh search's pairs on, an update saves nothing.
 WORTH_IT = 0.9
+#: Some rows, and their lists.
+_Patch = tuple[Source, CheckpointTable]
 
 
 def _whole(source: Source) -> np.ndarray:
@@ -48,14 +51,16 @@ def _same_statistics(then: Source, now: Source, earlier: Source, later: Source |
 
 
 def _tied(lists: EarlierLists, rows: range) -> int:
-    values = lists.read_rows(numbers(rows), "indices", "primaries")["values"]
-    return int((values[:, -2] == values[:, -1]).sum())
+    values = lists.last("values", numbers(rows), 2)
+    return int((values[:, 0] == values[:, 1]).sum())
 
 
 def _thresholds(kept: np.ndarray, old: Arrays, width: int) -> Arrays:
-    thresholds = {name: np.full((len(kept), width), np.inf) for name in old if name != "indices"}
-    for name, values in thresholds.items():
-        values[kept] = old[name][:, -1:]
+    """A new row's list is found otherwise, so it gets the threshold that lets the fewest pairs through."""
+    thresholds = {}
+    for name in old.keys() - {"indices"}:
+        thresholds[name] = np.full((len(kept), width), old[name][:, -1].min(initial=np.inf))
+        thresholds[name][kept] = old[name][:, -1:]
     return thresholds
 
 
@@ -79,24 +84,34 @@ class _Carried:
 
     def thresholds(self, rows: range) -> Arrays:
         old_rows = take(self.earlier, rows)[:, 0]
-        return _thresholds(old_rows >= 0, self.lists.read_rows(old_rows[old_rows >= 0], "indices"), 1)
+        kept, names = old_rows >= 0, self.lists.fields.keys() - {"indices"}
+        return _thresholds(kept, {name: self.lists.last(name, old_rows[kept], 1) for name in names}, 1)
 
     def joined(self, gains: CheckpointTable | None, rows: range) -> Arrays:
         old_rows = take(self.earlier, rows)[:, 0]
         kept = np.flatnonzero(old_rows >= 0)
         old = self.lists.read_rows(old_rows[kept])
         start = gains.read_rows(rows, "0/") if gains else _thresholds(old_rows >= 0, old, self.ranking.k)
-        lists = Lists(self.ranking, numbers(rows), {name: np.array(values) for name, values in start.items()})
+        lists = Lists(self.ranking, numbers(rows), {name: np.require(each, None, "CW") for name, each in start.items()})
         columns = _whole(self.later)[old["indices"]]
-        left = columns >= 0
-        values, primaries = old["values"][left], old.get("primaries", old["values"])[left]
-        singles = np.arange(len(values)), np.ones(len(values), np.int64)
-        lists.offer(np.repeat(kept, left.sum(axis=1)), values, primaries, columns[left].astype(np.int64), singles)
+        self._enter(lists, kept, old | {"indices": columns})
         new = {name: array[kept] for name, array in lists.arrays.items()}
         trusted = take(self.same_key, rows)[kept, 0] if self.same_key else np.ones(len(kept), bool)
         sure = np.zeros(len(rows), bool)
         sure[kept] = (new["indices"][:, -1] != NOBODY) & self._wins_ties(old, new, columns[:, -2], trusted)
         return prefixed("0/", lists.arrays) | {"sure": sure}
+
+    @staticmethod
+    def _enter(lists: Lists, kept: np.ndarray, old: Arrays) -> None:
+        """Add the old entries that are left. Most lists have no gain, loss or tie, and are only copied."""
+        values, columns = old["values"], old["indices"]
+        changed = (lists.arrays["indices"][kept, 0] != NOBODY) | (columns < 0).any(axis=1)
+        changed |= (values[:, 1:] == values[:, :-1]).any(axis=1)
+        for name, array in lists.arrays.items():
+            array[kept[~changed]] = old[name][~changed]
+        at = np.nonzero((columns >= 0) & changed[:, None])
+        singles = np.arange(len(at[0])), np.ones(len(at[0]), np.int64)
+        lists.offer(kept[at[0]], values[at], old.get("primaries", values)[at], columns[at].astype(np.int64), singles)
 
     def _wins_ties(self, old: Arrays, new: Arrays, last: np.ndarray, trusted: np.ndarray) -> np.ndarray:
         """Whether the k-th entry surely precedes the old columns outside the list, which may lie at the threshold.
@@ -135,7 +150,8 @@ class Update:
         if rows.same_key is not None:
             maps["same_key"] = rows.same_key
         carried = _Carried(self.lists, self.ranking, **{key: self._store(key, each) for key, each in maps.items()})
-        joined = partial(carried.joined, self._gains(carried, offered) if len(offered) else None)
+        gains, patches = self._gains(carried, offered, rows) if len(offered) else (None, [])
+        joined = partial(carried.joined, gains)
         shape, fixed = (
             (n, 2 * self.lists.stored_width),
             self._reading(carried.later, carried.steady) + self.ranking.key_bytes,
@@ -144,8 +160,11 @@ class Update:
         unsure = np.flatnonzero(~table.read("sure"))
         if len(unsure) >= WORTH_IT * fresh * n:
             return None
-        cost = {"lists_searched": len(unsure), "share_of_pairs": (share + len(unsure) / n) / fresh}
-        return self._with_fresh_lists(table, unsure) if len(unsure) else table, cost
+        pending = np.setdiff1d(unsure, offered, assume_unique=True) if patches else unsure
+        if len(pending):
+            patches.append(self._fresh_lists(pending))
+        cost = {"lists_searched": len(unsure), "share_of_pairs": (share + len(pending) / n) / fresh}
+        return replaced(session, f"{self.name}.lists", table, patches, self.ranking.k) if patches else table, cost
 
     def _reading(self, *whole: Source) -> int:
         return reading_bytes(self.lists.arrays, whole)
@@ -179,18 +198,26 @@ class Update:
             return steady, np.union1d(new, moved)
         return np.zeros_like(steady), new
 
-    def _gains(self, carried: _Carried, offered: np.ndarray) -> CheckpointTable:
-        shape = self.rows.count, self.lists.stored_width
-        table = self.session.table(f"{self.name}.bars", "Reading the lists", shape, carried.thresholds, self._reading())
+    def _gains(self, carried: _Carried, offered: np.ndarray, rows: Match) -> tuple[CheckpointTable, list[_Patch]]:
+        """The offered columns that clear each row's threshold, and their own lists if the same pass can find those."""
+        session, shape, reading = self.session, (self.rows.count, self.lists.stored_width), self._reading()
+        table = session.table(f"{self.name}.bars", "Reading the lists", shape, carried.thresholds, reading)
         thresholds = {name: Field(table, name) for name in self.lists.fields if name != "indices"}
-        fold = Nearer(
-            [self.space.metric], self.ranking, self.rescaling, thresholds=partial(_filled, thresholds, self.ranking.k)
+        how, filled = ([self.space.metric], self.ranking, self.rescaling), partial(_filled, thresholds, self.ranking.k)
+        picked, title = self._store("offered", offered), f"Distances to {len(offered):,} new rows"
+        name, columns, both = (
+            f"{self.name}.gains",
+            replace(self.columns, picked=picked),
+            BothWays(*how, thresholds=filled),
         )
-        columns, title = replace(self.columns, picked=offered), f"Distances to {len(offered):,} new rows"
-        return self.session.run(f"{self.name}.gains", title, fold, self.space, self.rows, columns)
+        are_new = self.rows is self.columns and np.array_equal(offered, np.flatnonzero(rows.earlier < 0))
+        choice = {"both": np.array(are_new and both.suits(session, len(offered), self.rows.count))}
+        if not session.remember(f"{self.name}.ways", lambda: choice)["both"]:
+            return session.run(name, title, Nearer(*how, thresholds=filled), self.space, self.rows, columns), []
+        gains = session.run(name, title, both, self.space, columns, self.rows)
+        return gains, [(picked, own_lists(session, f"{self.name}.new", gains, self.ranking, picked))]
 
-    def _with_fresh_lists(self, table: CheckpointTable, unsure: np.ndarray) -> CheckpointTable:
-        picked, title = self._store("unsure", unsure), f"Neighbours of {len(unsure):,} rows"
+    def _fresh_lists(self, rows: np.ndarray) -> _Patch:
+        picked, title = self._store("unsure", rows), f"Neighbours of {len(rows):,} rows"
         how = [self.space.metric], replace(self.rows, picked=picked), self.columns, self.ranking, self.rescaling
-        found = search(self.session, f"{self.name}.fresh", title, self.space, *how)
-        return replaced(self.session, f"{self.name}.lists", table, [(picked, found)], self.ranking.k)
+        return picked, search(self.session, f"{self.name}.fresh", title, self.space, *how)
