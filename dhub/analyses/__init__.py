@@ -6,7 +6,8 @@
     result.py     What the user gets, with the one document that describes it.
     charts.py     The drawings in that document. They take plain values, and never a result.
 
-Nothing lists the analyses: they are found by their folders. `grouping` serves those that take `groups`.
+Nothing lists the analyses: they are found by their folders. `grouping` serves those that take `groups`, and
+`quoting` those that take `show`.
 """
 
 from __future__ import annotations

@@ -35,6 +35,10 @@ groups : array, column name or path, optional
     The group of each row of X, such as its cell type, batch or language, for a table with a row per group.
 query_groups : array, column name or path, optional
     The group of each query.
+show : array, column name or path, optional
+    A text for each row of X, such as its title. The result quotes its start for the rows that it names.
+query_show : array, column name or path, optional
+    A text for each query. By default the column that show names, if the queries have it too.
 metric : str, optional
     The distance, by default the one that the file names or else Euclidean: minkowski,
     {", ".join(METRICS)}. With precomputed, X is a square

@@ -49,19 +49,19 @@ def file_flag(flag: str, meaning: str) -> click.Option:
     return click.Option([flag], metavar="FILE", help=meaning)
 
 
-def table(rows: str, obstacle: Callable[[Job], str | None] = lambda _: None) -> Output:
-    """`--table`, for a result with `write_table`. `obstacle` tells why a job will have no such table."""
+def table(rows: str, obstacle: Callable[[Job], str | None] = lambda _: None, name: str = "table") -> Output:
+    """`--table`, for a result with `write_table`, or likewise another `name`. `obstacle` tells why a job has none."""
 
     def prepare(run: Invocation) -> Callable[[Any], None] | None:
-        if (path := run.flags["table"]) is None:
+        if (path := run.flags[name]) is None:
             return None
         if reason := obstacle(run.job):
             raise InputError(reason)
-        run.check_apart("table")
+        run.check_apart(name)
         tables.check_destination(path, run.options.overwrite)
-        return lambda result: result.write_table(path, overwrite=run.options.overwrite)
+        return lambda result: getattr(result, f"write_{name}")(path, overwrite=run.options.overwrite)
 
-    return Output([file_flag("--table", f"Write {rows} to a .csv or .parquet file.")], prepare)
+    return Output([file_flag(f"--{name}", f"Write {rows} to a .csv or .parquet file.")], prepare)
 
 
 def _prepare_report(run: Invocation) -> Callable[[Any], None] | None:

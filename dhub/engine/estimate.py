@@ -57,11 +57,11 @@ class _Trial(NamedTuple):
 
 def _head(dataset: Dataset, rows: int, square: bool) -> Dataset:
     picked, columns = (np.arange(min(rows, size)) for size in dataset.source.shape)
-    vectors = dataset.labels, dataset.ids, dataset.groups
-    labels, ids, groups = (None if vector is None else vector[:rows] for vector in vectors)
+    vectors = dataset.labels, dataset.ids, dataset.groups, dataset.texts
+    labels, ids, groups, texts = (None if vector is None else vector[:rows] for vector in vectors)
     head = Subset(dataset.source, picked, columns if square else None)
     head.chunk_rows = dataset.source.chunk_rows
-    return replace(dataset, source=head, labels=labels, ids=ids, groups=groups)
+    return replace(dataset, source=head, labels=labels, ids=ids, groups=groups, texts=texts)
 
 
 @contextlib.contextmanager

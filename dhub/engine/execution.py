@@ -51,7 +51,8 @@ def _fingerprints(job: Job) -> list[list[object]] | None:
 
 def _content(data: Data) -> list[str | None]:
     vectors = [data.labels, data.ids, *([] if data.groups is None else [data.groups])]
-    return [data.digest, *map(vector_digest, vectors)]
+    of_texts = [] if data.texts is None else [f"texts {vector_digest(data.texts)}"]
+    return [data.digest, *map(vector_digest, vectors), *of_texts]
 
 
 def _ways(given: Input) -> list[object] | None:

@@ -26,7 +26,8 @@ class Input:
     labels: object = None
     ids: object = None
     groups: object = None
-    #: The arguments that gave those three, where they have other names, such as "query_ids" or "weights".
+    texts: object = None
+    #: The arguments that gave those four, where they have other names, such as "query_ids" or "weights".
     arguments: Mapping[str, str] = field(default_factory=dict)
     #: What its own read options start with, as "queries" does in `--queries-header`. The first input has none.
     prefix: str = ""
@@ -58,7 +59,8 @@ class Input:
     @property
     def vectors(self) -> dict[str, Any]:
         """What it has a value of for each row, by `open_dataset`'s names."""
-        return {"labels": self.labels, "ids": self.ids} | ({} if self.groups is None else {"groups": self.groups})
+        further = {what: value for what in ("groups", "texts") if (value := getattr(self, what)) is not None}
+        return {"labels": self.labels, "ids": self.ids} | further
 
     def stamp(self, role: str) -> list[object] | None:
         """How it is read, and its files' sizes and times. None if those cannot vouch for its content."""

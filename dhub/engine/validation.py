@@ -55,6 +55,7 @@ class Data:
     copies: Groups | None
     #: The user's group of each row, such as its cell type.
     groups: np.ndarray | None = None
+    texts: np.ndarray | None = None
     #: Two words for each row, if they were asked for and take little room. `row_hashes` always has them.
     hashes: np.ndarray | None = None
     largest: MatrixEntry = MatrixEntry(0, 0, 0.0)  # noqa: RUF009
@@ -201,6 +202,7 @@ def validate(
         caveats=sum((found["caveats"] for found in ordered), Counter()),
         copies=copies,
         groups=dataset.groups,
+        texts=dataset.texts,
         hashes=hashes if holds_hashes else None,
         largest=largest,
         names=dataset.names,

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Literal, TypeAlias
 
 from dhub.rendering.charts import Chart
-from dhub.rendering.formats import point, printable
+from dhub.rendering.formats import one_line, point, printable
 
 
 @dataclass(frozen=True)
 class Span:
-    """A few words with a look of their own. A "name" is users' text, and an "aside" is left out in a terminal."""
+    """A few words with a look of their own. A "name" and a "quote" are users' text. A terminal has no "aside"."""
 
     text: str
-    style: Literal["name", "code", "strong", "alarm", "aside"]
+    style: Literal["name", "quote", "code", "strong", "alarm", "aside"]
     tooltip: str | None = None
+    #: The row of the corpus that it names.
+    row: int | None = None
 
 
 Text: TypeAlias = "str | Span | Sequence[Text]"
 
 
 def named(row: int, id_: object) -> Span:
-    return Span(point(row, id_), "name", f"row {row}")
+    return Span(point(row, id_), "name", f"row {row}", row)
+
+
+def named_query(row: int, id_: object) -> Span:
+    return Span(point(row, id_, "query"), "name", f"query {row}")
+
+
+def excerpt(text: str) -> Text:
+    return Span(line, "quote") if (line := one_line(text)) else "(no text)"
 
 
 def quoted(name: object) -> Span:
@@ -75,6 +85,8 @@ class Table:
     #: The row to mark, and for each row a length to draw as a bar under its second cell.
     chosen: int | None = None
     bars: Sequence[float] = ()
+    #: For each row, the lines to put under it, such as its text.
+    notes: Sequence[Sequence[Text]] = ()
 
     @property
     def columns(self) -> list[Heading]:
@@ -155,6 +167,15 @@ class Document:
     subject: Text
     headline: Headline
     nodes: Nodes = ()
+
+
+def names_in(part: object) -> Iterator[Span]:
+    """Wherever these nodes or this text name a row of the corpus."""
+    if isinstance(part, Span):
+        yield from () if part.row is None else (part,)
+    elif isinstance(part, list | tuple) or is_dataclass(part):
+        for each in part if isinstance(part, list | tuple) else vars(part).values():
+            yield from names_in(each)
 
 
 def charts_in(nodes: Nodes) -> Iterator[Chart]:

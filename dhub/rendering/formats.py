@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 
 _LONGEST_ID = 40
+#: Persian, the scripts of India and emoji need these two, and they move nothing.
+_JOINERS = "\u200c\u200d"
 
 
 def share(value: float | None) -> str:
@@ -49,5 +51,11 @@ def printable(text: object) -> str:
     return shown if len(shown) <= _LONGEST_ID else shown[: _LONGEST_ID - 1] + "…"
 
 
-def point(row: int, id_: object) -> str:
-    return f"row {row}" if id_ is None else printable(id_)
+def one_line(text: str) -> str:
+    """The same for prose, whose line breaks become spaces."""
+    spaced = " ".join(text.split())
+    return "".join(c if c.isprintable() or c in _JOINERS else c.encode("unicode_escape").decode() for c in spaced)
+
+
+def point(row: int, id_: object, noun: str = "row") -> str:
+    return f"{noun} {row}" if id_ is None else printable(id_)

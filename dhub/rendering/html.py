@@ -39,6 +39,7 @@ _HEAD = """
 #: Each style's tag and class. <bdi> keeps a right-to-left id from reordering the text around it.
 _SPANS = {
     "name": ("bdi", None),
+    "quote": ("bdi", "quote"),
     "code": ("code", None),
     "strong": ("b", None),
     "alarm": ("b", "alarm"),
@@ -157,9 +158,16 @@ def _table(table: Table) -> Iterator[Element]:
 
 def _part_of(table: Table, rows: range) -> Element:
     headings = (_tag("th", column.title, css="words" if column.words else None) for column in table.columns)
-    parts = _tag("thead", _tag("tr", *headings)), _tag("tbody", *(_row(table, at) for at in rows))
+    parts = _tag("thead", _tag("tr", *headings)), _tag("tbody", *(each for at in rows for each in _rows(table, at)))
     stacked = len(table.headings) <= _MOST_STACKED and any(column.words for column in table.columns)
     return _tag("div", _tag("table", *parts, css="stacked" if stacked else None), css="scroll")
+
+
+def _rows(table: Table, at: int) -> Iterator[Element]:
+    yield _row(table, at)
+    if table.notes and table.notes[at]:
+        lines = (_tag("p", line) for line in table.notes[at])
+        yield _tag("tr", _tag("td", *lines, css="words", colspan=str(len(table.headings))), css="notes")
 
 
 def _row(table: Table, at: int) -> Element:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import assert_never
 
 from dhub.rendering.document import (
@@ -25,6 +26,8 @@ from dhub.rendering.document import (
 )
 
 WIDTH = 100
+#: Of the lines under a table's row.
+_NOTES = 3
 
 
 def render(document: Document) -> str:
@@ -39,7 +42,7 @@ def render(document: Document) -> str:
 
 def plain(text: Text) -> str:
     if isinstance(text, Span):
-        return "" if text.style == "aside" else text.text
+        return {"aside": "", "quote": f"“{text.text}”"}.get(text.style, text.text)
     return text if isinstance(text, str) else "".join(map(plain, text))
 
 
@@ -72,7 +75,7 @@ def table(given: Table) -> Iterator[str]:
     columns = {at: column for at, column in enumerate(given.columns) if column.in_terminal}
     rows = [list(map(plain, row)) for row in ([each.title for each in given.columns], *given.rows[: given.shown])]
     widths = {at: max(len(row[at]) for row in rows if len(row) == len(given.headings)) for at in columns}
-    for row in rows:
+    for row, notes in zip_longest(rows, [(), *given.notes[: given.shown]], fillvalue=()):
         if len(row) < len(given.headings):
             yield f"  {row[0]}"
             continue
@@ -81,3 +84,9 @@ def table(given: Table) -> Iterator[str]:
             for at, column in columns.items()
         )
         yield ("  " + "  ".join(cells)).rstrip()
+        yield from (_cut(f"      {plain(note)}") for note in notes[:_NOTES])
+
+
+def _cut(line: str) -> str:
+    """A note that is too long ends in a quote."""
+    return line if len(line) <= WIDTH else f"{line[: WIDTH - 2]}…”"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +26,37 @@ def stored_columns(stored: StoredResult, **arrays: str) -> dict[str, ColumnReade
     return {column: array.read for column, name in arrays.items() if (array := stored.array(name))}
 
 
+def text_column(stored: StoredResult, name: str = "texts") -> dict[str, ColumnReader]:
+    return {"text": texts.read} if (texts := StoredIds.of(stored, name)) else {}
+
+
+def with_ids(stored: StoredResult, name: str, rows: ColumnReader) -> dict[str, ColumnReader]:
+    """A column of the corpus's `rows`, and if it has ids, a column of theirs as text. That of −1 is empty."""
+    if not (ids := StoredIds.of(stored)):
+        return {name: rows}
+
+    def read(start: int, stop: int) -> np.ndarray:
+        named = rows(start, stop)
+        found = np.full(len(named), "", object)
+        found[named >= 0] = list(map(str, ids.take(named[named >= 0])))
+        return found
+
+    return {name: rows, f"{name}_id": read}
+
+
+def frames(n: int, ids: StoredIds | None, own: Mapping[str, ColumnReader], whole: bool) -> Iterator[pd.DataFrame]:
+    """A table of `n` rows that starts with their numbers and ids, in one piece or in blocks."""
+    import pandas as pd
+
+    columns: dict[str, ColumnReader] = {"row": np.arange, **({"id": ids.read} if ids else {}), **own}
+    block_rows = _BLOCK_ROWS // 8 if "text" in own else _BLOCK_ROWS
+    step = n if whole else block_rows
+    return (
+        pd.DataFrame({name: read(start, min(start + step, n)) for name, read in columns.items()})
+        for start in range(0, n, step)
+    )
+
+
 class PerPoint:
     """A result with values for each point."""
 
@@ -38,22 +69,14 @@ class PerPoint:
     def _point_ids(self) -> StoredIds | None:
         return StoredIds.of(self._stored)
 
-    def _frames(self, block_rows: int | None) -> Iterator[pd.DataFrame]:
-        import pandas as pd
-
+    def _frames(self, whole: bool) -> Iterator[pd.DataFrame]:
         n, own = self._point_columns()
         if not own:
             raise InputError(
                 "This result has no per-point values: it is an estimate from a sample, its measures leave out "
                 "point_sigma, or it is a diff whose rows cannot be compared."
             )
-        ids = self._point_ids()
-        columns: dict[str, ColumnReader] = {"row": np.arange, **({"id": ids.read} if ids else {}), **own}
-        step = block_rows or n
-        return (
-            pd.DataFrame({name: read(start, min(start + step, n)) for name, read in columns.items()})
-            for start in range(0, n, step)
-        )
+        return frames(n, self._point_ids(), own, whole)
 
     def to_frame(self) -> pd.DataFrame:
         """The per-point values as one table in memory.
@@ -70,7 +93,7 @@ class PerPoint:
         >>> dhub.hubness([[1], [0], [1]]).to_frame()["k_occurrence"].tolist()
         [1, 2, 0]
         """
-        return next(self._frames(None))
+        return next(self._frames(whole=True))
 
     def write_table(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the table of `to_frame()` to a file, without holding it in memory.
@@ -87,4 +110,4 @@ class PerPoint:
         >>> import dhub
         >>> dhub.hubness([[1], [0], [1]]).write_table("points.csv")
         """
-        tables.write(path, self._frames(_BLOCK_ROWS), overwrite)
+        tables.write(path, self._frames(whole=False), overwrite)

@@ -10,8 +10,10 @@ from dhub.errors import InputError
 from dhub.metrics.metric import Metric
 from dhub.search.reductions.table import REDUCTIONS, names_where
 from dhub.storage.inputs import Dataset
+from dhub.storage.inputs.excerpts import OwnColumn
 
-_OF_QUERIES = {"labels": "query_labels", "ids": "query_ids", "groups": "query_groups"}
+_OF_CORPUS = {"labels": "labels", "ids": "ids", "groups": "groups", "texts": "show"}
+_OF_QUERIES = {what: f"query_{name}" for what, name in _OF_CORPUS.items()}
 
 
 def search_inputs(
@@ -27,12 +29,16 @@ def search_inputs(
 ) -> dict[str, Input]:
     """The corpus "X", and the "queries" and the "reference" if there are any.
 
-    `per_row` are `labels`, `ids` and `groups`, and `query_labels` and so on.
+    `per_row` are `labels`, `ids`, `groups` and `show`, and `query_labels` and so on.
     """
-    of_corpus = {what: per_row.get(what) for what in _OF_QUERIES}
-    of_queries = {what: per_row.get(name) for what, name in _OF_QUERIES.items()}
+    of_corpus, of_queries = (
+        {what: per_row.get(name) for what, name in arguments.items()} for arguments in (_OF_CORPUS, _OF_QUERIES)
+    )
+    # A number is a position, at which the queries may have another column.
+    if of_queries["texts"] is None and isinstance(show := of_corpus["texts"], str) and not show.isdecimal():
+        of_queries["texts"] = OwnColumn(show)
     measured = {"metric": metric, "needs_distances": needs_distances, "find_copies": find_copies}
-    inputs = {"X": Input.of(X, metric_is_default=metric_is_default, **measured, **of_corpus)}
+    inputs = {"X": Input.of(X, arguments=_OF_CORPUS, metric_is_default=metric_is_default, **measured, **of_corpus)}
     if queries is not None:
         inputs["queries"] = Input.of(queries, like="X", arguments=_OF_QUERIES, **measured, **of_queries)
     elif stray := [name for name in _OF_QUERIES.values() if per_row.get(name) is not None]:

@@ -48,3 +48,15 @@ def holm(p_values: dict[str, float]) -> dict[str, float]:
 def paired_p_value(base: np.ndarray, other: np.ndarray, exact: bool = False) -> float:
     """McNemar's test, from whether each row is right under either of two classifiers."""
     return mcnemar(int((base & ~other).sum()), int((other & ~base).sum()), exact)
+
+
+def balancing_weights(classes: np.ndarray) -> np.ndarray:
+    """A weight for each row, so that the weights add up to 1 and every class has the same share of that."""
+    sizes = np.bincount(classes)
+    return 1 / (sizes[classes] * np.count_nonzero(sizes))
+
+
+def weighted_p_value(base: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
+    """McNemar's test for a weighted accuracy. With equal weights it is `paired_p_value`."""
+    differences = np.where(other, weights, -weights)[base != other]
+    return math.erfc(abs(differences.sum()) / math.sqrt(2 * (differences**2).sum())) if len(differences) else 1.0

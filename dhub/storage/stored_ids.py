@@ -1,4 +1,4 @@
-"""The ids in a result store, read a part at a time."""
+"""The ids in a result store, or its labels or texts, read a part at a time."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import tempfile
 import threading
 import weakref
@@ -58,6 +59,12 @@ class Texts:
             if high > low:
                 found[order[low:high]] = self.read(ranked[low], ranked[high - 1] + 1)[ranked[low:high] - ranked[low]]
         return found.reshape(wanted.shape)
+
+    def each_of(self, rows: np.ndarray) -> Iterator[str]:
+        """Any rows in any order, each by a read of its own."""
+        for _, block in blocks(rows):
+            for start, stop in zip(self._offsets[block].tolist(), self._offsets[block + 1].tolist(), strict=True):
+                yield self._utf8(start, stop).tobytes().decode(errors="surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(self.read(*span) for span in self.spans())
@@ -120,6 +127,12 @@ class TextSpool:
     def extend_encoded(self, lengths: np.ndarray, utf8: np.ndarray) -> None:
         self._lengths.append(lengths)
         self._file.write(utf8.data)
+
+    def added(self, texts: Iterable[str]) -> Texts:
+        """Extend it by one of many parts, such as a shard's texts, which thus takes no memory or file of its own."""
+        start, first = self._file.seek(0, os.SEEK_END), len(self._lengths)
+        self.extend(texts)
+        return Texts(np.cumsum(np.concatenate([[start], *self._lengths[first:]])), self._read)
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         with self._lock:

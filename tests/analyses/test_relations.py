@@ -51,7 +51,7 @@ def table_for(parameter, with_queries):
 
 FOUND, GRAPH = lists(ASKS, Q), lists(DOCS, X)
 #: What an input is of no use without.
-NEEDS = {"query_labels": ["queries", "labels"], "query_groups": ["queries", "groups"]}
+NEEDS = {"query_show": ["queries"], "query_labels": ["queries", "labels"], "query_groups": ["queries", "groups"]}
 SETTINGS = {
     "compare": {"ps": [1], "reductions": ["ls"]},
     "duplicates": {"radius": 1.001 * pdist(X).min()},  # in a chain of near rows, the order decides which are kept
@@ -59,7 +59,7 @@ SETTINGS = {
     "select_p": {"ps": [1, 2]},
 }
 #: These name rows or results, and are no tables with ids of their own.
-NO_TABLES = ("ids", "query_ids", "reduction", "since", "show")
+NO_TABLES = ("ids", "query_ids", "reduction", "since")
 
 
 def inputs_of(name):

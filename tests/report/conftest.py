@@ -39,9 +39,9 @@ def results(points):
     evaluation = dhub.evaluate(corpus, queries, np.arange(140), **how)
     named = {"query_ids": [f"{name} {row}" for row, name in enumerate(names)]}
     return {
-        "audit": dhub.audit(X, labels=labels, ids=ids, groups=ids, remedies=True, embedding=X[:, :8]),
+        "audit": dhub.audit(X, labels=labels, ids=ids, groups=ids, show=ids, remedies=True, embedding=X[:, :8]),
         "unlabelled remedies": dhub.audit(X, remedies=True, metric="cosine"),
-        "copies": dhub.audit(copied, ids=ids, metric="cosine"),
+        "copies": dhub.audit(copied, ids=ids, labels=ids, show=ids, metric="cosine"),
         "queries": dhub.audit(X, queries=X[:3] + 0.1, metric="dot", groups=np.arange(280), query_groups=MARKUP[:3]),
         "two points": dhub.audit([0, 1], k=1),
         "sampled": dhub.audit(X, ids=ids, sample=200, embedding=X[:, :8]),
@@ -54,7 +54,7 @@ def results(points):
         ),
         "two searches": dhub.diff(dhub.evaluate(corpus, queries, np.arange(140), metric="dot", **named), found),
         "whiten": dhub.fit_remedy(corpus, "whiten", ids=names),
-        "duplicates": dhub.duplicates(copied, ids=ids),
+        "duplicates": dhub.duplicates(copied, ids=ids, show=ids),
         "knn": graph,
         "hubness": dhub.hubness(graph, labels=labels),
         "recall": dhub.recall(X, graph, ids=ids),

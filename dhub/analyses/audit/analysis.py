@@ -29,6 +29,7 @@ from dhub.metrics.metric import resolve
 from dhub.search import requests
 from dhub.search.reductions.choice import choose, parameters_of, reads_of
 from dhub.search.since.searches import OwnLists, updatable
+from dhub.storage.inputs.stored import format_by_name
 
 
 def _limits(job: Job) -> dict[str, float]:
@@ -46,7 +47,23 @@ def _why_no_table(job: Job) -> str | None:
     return "--table needs a value for every point, and --sample gives estimates only." if job.sample else None
 
 
-@analysis(Audit, outputs=[table("a row per point", _why_no_table)], limits=_limits)
+def _why_no_predictions(job: Job) -> str | None:
+    if "queries" not in job.inputs:
+        return "--predictions needs --queries. For the rows' own predictions, use --table."
+    corpus = job.inputs["X"]
+    # LIBSVM data and a converted store may bring their own.
+    if corpus.labels is None and format_by_name(str(corpus.data)) not in (None, "libsvm", "zarr"):
+        return "--predictions needs --labels, the classes that the queries' neighbours vote with."
+    return None
+
+
+_TABLES = [
+    table("a row per point", _why_no_table),
+    table("each query's label, as its neighbours' --labels predict it,", _why_no_predictions, "predictions"),
+]
+
+
+@analysis(Audit, outputs=_TABLES, limits=_limits)
 def audit(
     X: Matrix,
     k: Count = defaults.K,
@@ -55,8 +72,11 @@ def audit(
     labels: PerRow = None,
     query_labels: PerRow = None,
     ids: PerRow = None,
+    query_ids: PerRow = None,
     groups: PerRow = None,
     query_groups: PerRow = None,
+    show: PerRow = None,
+    query_show: PerRow = None,
     metric: MetricName | None = None,
     p: float | None = None,
     reduction: ReductionName = None,
@@ -81,6 +101,8 @@ def audit(
     ----------
     k : int
         The length of each neighbour list.
+    labels : array, column name or path, optional
+        The class of each row of X. Each row, or each query, then gets the label that its neighbours vote for.
     remedies : bool
         Also try other norms and secondary distances, and recommend one or none.
     embedding : like X, optional
@@ -124,7 +146,10 @@ def audit(
         ids=ids,
         groups=groups,
         query_labels=query_labels,
+        query_ids=query_ids,
         query_groups=query_groups,
+        show=show,
+        query_show=query_show,
     )
     parameters, not_kept = chosen.to_dict() | parameters_of(choice), []
     if remedies:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dhub import defaults
+from dhub.analyses.audit import votes
 from dhub.analyses.audit.advice import norms_to_try, try_remedies
 from dhub.analyses.audit.sampled_accuracy import estimate_accuracy
 from dhub.analyses.distortion.measures import measure
@@ -19,6 +20,7 @@ from dhub.analyses.hubness import causes, tally
 from dhub.analyses.hubness.concentration import concentration
 from dhub.analyses.hubness.summary import TOP_HUBS, describe, id_of
 from dhub.analyses.knn.compute import graph_part
+from dhub.analyses.quoting import add_values, texts_to_keep
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
 from dhub.errors import InputError
@@ -54,11 +56,26 @@ def _intrinsic_dimension(session: Session, graph: Graph, metric: Metric) -> floa
     return float(count / total) if total > 0 else None
 
 
-def _copies(copies: Groups, ids: np.ndarray | None) -> dict[str, Any]:
+def _first_copies(copies: Groups, n: int) -> np.ndarray:
+    """For each row, the first one that is equal to it, or −1 if no earlier one is."""
+    firsts = np.full(n, -1, np.int32)
+    firsts[copies.members] = np.repeat(copies.firsts, copies.sizes)
+    firsts[copies.firsts] = -1
+    return firsts
+
+
+def _add_values(hubs: list[dict[str, Any]], corpus: Data, queries: Data) -> None:
+    add_values(hubs, label=corpus.labels, group=corpus.groups, text=corpus.texts)
+    add_values([each for hub in hubs for each in hub.get("listed_by", ())], text=queries.texts)
+
+
+def _copies(copies: Groups, corpus: Data) -> dict[str, Any]:
     sizes = copies.sizes
     row = int(copies.firsts[sizes.argmax()]) if len(sizes) else None
     largest = {"largest_group": sizes.max(initial=0), "largest_group_row": row}
-    largest["largest_group_id"] = None if row is None else id_of(ids, row)
+    largest["largest_group_id"] = None if row is None else id_of(corpus.ids, row)
+    if row is not None and corpus.texts is not None:
+        largest["largest_group_text"] = corpus.texts[row]
     return {"rows": len(copies.members) - len(sizes), "groups": len(sizes), **largest}
 
 
@@ -116,18 +133,17 @@ class Auditor:
             part.summary["intrinsic_dimension"] = _intrinsic_dimension(session, primary, metric)
         if "embedding" in data:
             self._add_embedding(graphs, data["embedding"], part)
+        part.arrays |= texts_to_keep(corpus, graphs.queries)
         return part.with_ids(corpus.ids)
 
     def _measure(self, graphs: Graphs, part: Part) -> Graph:
         session, corpus, queries, metric = graphs.session, graphs.corpus, graphs.queries, self.metric
         if self.remedies and metric in (grid := norms_to_try(metric)):
             graphs.plain(grid, self.k)
-        classes, vote_k = (
-            tally.Classes.of_data(session, corpus, queries),
-            min(defaults.VOTE_K, corpus.n - 1 if queries is corpus else corpus.n),
-        )
+        voters, classes = votes.classes_of(session, corpus, queries)
+        vote_k = min(defaults.VOTE_K, corpus.n - 1 if queries is corpus else corpus.n)
         grouping = Grouping.of(session, corpus, queries)
-        longest = graphs.get(metric, max(self.k, vote_k if classes else 1), self.choice)
+        longest = graphs.get(metric, max(self.k, vote_k if voters else 1), self.choice)
         graph = longest.first(self.k)
         ids = corpus.ids, queries.ids
         found = describe(
@@ -135,11 +151,13 @@ class Auditor:
         )
         part.summary["tie_share"] = causes.explain(graphs, metric, graph, found)
         assert corpus.copies is not None
-        part.summary["copies"] = _copies(corpus.copies, corpus.ids)
+        part.summary["copies"] = _copies(corpus.copies, corpus)
+        part.arrays["copy_of"] = _first_copies(corpus.copies, corpus.n)
+        _add_values(found.summary["most_found"], corpus, queries)
         part.include("hubness", found)
         part.include("graph", graph_part(graph, metric, self.ties, part.summary["tie_share"]))
-        if classes:
-            part.summary["accuracy"] = tally.correct_votes(session, longest.first(vote_k), classes).mean()
+        if voters:
+            votes.add_votes(session, longest.first(vote_k), voters, corpus, queries, part)
         if self.remedies:
             part.summary["remedies"] = try_remedies(
                 graphs, metric, self.k, self.reduction_k, classes, found.summary["verdict"]
@@ -162,6 +180,7 @@ class Auditor:
         session, corpus = graphs.session, graphs.corpus
         classes, vote_k = tally.Classes.of_data(session, corpus, corpus), min(defaults.VOTE_K, corpus.n - 1)
         graph, found = self._sampled_hubness(graphs, self.metric, vote_k if classes else 1)
+        _add_values(found.summary["top_hubs"], corpus, corpus)
         part.include("hubness", found)
         if classes:
             picked = draw(corpus.n, graph.n_queries, self.seed)

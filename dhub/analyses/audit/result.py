@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
+import numpy as np
+
+from dhub.analyses import quoting
+from dhub.analyses.audit.predictions import Predictions
 from dhub.analyses.distortion import description
 from dhub.analyses.distortion.result import Distortion
 from dhub.analyses.hubness.measures import MEASURES
@@ -27,27 +31,31 @@ from dhub.rendering.document import (
     Section,
     Text,
     code,
-    named,
     strong,
 )
 from dhub.rendering.formats import distance_name, number, share
 from dhub.results.base import Reading, Result
 from dhub.results.call import Call, is_variable
 from dhub.results.groups import GroupedLists
-from dhub.results.points import ColumnReader, PerPoint
+from dhub.results.points import ColumnReader, PerPoint, text_column, with_ids
 from dhub.results.streams import whole
 from dhub.storage.results import StoredResult
 
 _OPTIONAL_PARTS = ("graph", "remedies", "distortion", "embedding_hubness")
 #: What `--fail-above` takes beside the parts' measures.
 OWN_MEASURES = {"tie_share": FRACTION, "concentration": UNBOUNDED, "intrinsic_dimension": UNBOUNDED}
-_PER_ROW = ("labels", "ids", "groups", "query_labels", "query_groups")
+_PER_ROW = ("labels", "ids", "groups", "query_labels", "query_ids", "query_groups")
+_OF_SEARCH = ("queries", "queries_key", "ties", "seed")
 
 
-def _knn_command(audited: Call, arguments: Mapping[str, object]) -> str:
+def _knn_command(manifest: Mapping[str, Any], arguments: Mapping[str, object]) -> str:
     """It names the same columns as the audit did, which would otherwise become features."""
+    audited = Call(**manifest["call"])
     columns = [name for name in _PER_ROW if not is_variable(audited.arguments.get(name))]
-    call = audited.applied("knn", ["queries", "queries_key", "ties", "seed", *columns], **arguments)
+    left_out = [name for read in manifest["inputs"].values() for name in read["left_out"]]
+    shown = [column for name in ("show", "query_show") if (column := audited.arguments.get(name)) in left_out]
+    dropped = [*audited.arguments.get("drop", ()), *shown] or None
+    call = audited.applied("knn", [*_OF_SEARCH, *columns], **arguments, drop=dropped)
     return f"{call} --out neighbors.zarr" if call.is_command else str(call)
 
 
@@ -88,7 +96,7 @@ class Remedies(Tabulated):
 
     @classmethod
     def _build(cls, summary: Mapping[str, Any], stored: StoredResult) -> Self:
-        applied = summary["arguments"] and _knn_command(Call(**stored.manifest["call"]), summary["arguments"])
+        applied = summary["arguments"] and _knn_command(stored.manifest, summary["arguments"])
         norms = summary["norms"] and NormSelection._build(summary["norms"], stored)
         return super()._build({**summary, "command": applied, "norms": norms}, stored)
 
@@ -100,7 +108,14 @@ class Remedies(Tabulated):
 
     def _advice(self) -> Nodes:
         recommended = Paragraph([strong(f"{self._headline}."), f" {self.evidence}"])
-        return [recommended, Command(self.command) if self.command else None]
+        return [recommended, Command(self.command) if self.command else None, *self._how_to_predict()]
+
+    def _how_to_predict(self) -> Nodes:
+        if not self.arguments or "queries" not in self._stored.manifest["inputs"]:
+            return []
+        call = self._call.applied("audit", [*_OF_SEARCH, *_PER_ROW, "show", "query_show"], **self.arguments)
+        command = f"{call} --predictions predictions.csv" if call.is_command else f"{call}.predictions"
+        return [Paragraph("That gives the lists, and this the queries' labels:"), Command(command)]
 
     def _charts(self) -> list[Chart]:
         return [*charts.remedies(self.rows, self.recommendation), *(self.norms._charts() if self.norms else [])]
@@ -129,7 +144,7 @@ class Remedies(Tabulated):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Audit(Result, PerPoint, GroupedLists):
+class Audit(Result, PerPoint, GroupedLists, Predictions):
     """What `audit` found. Print it for a summary in words.
 
     Attributes
@@ -148,6 +163,12 @@ class Audit(Result, PerPoint, GroupedLists):
         With labels, the accuracy of a vote among 5 neighbours.
     accuracy_interval : list of float or None
         For a sample, the 95% interval of that estimate.
+    balanced_accuracy : float or None
+        The mean of the classes' accuracies, in which a small class counts as much as a large one.
+    n_disagreeing : int or None
+        How many labelled rows, or queries, have neighbours that vote for another label.
+    most_disputed : list of dict or None
+        The 20 of those with the most votes against them: `row`, `id`, `label`, `predicted`, `vote_share` and `text`.
     concentration : float or None
         The distances' standard deviation over their mean. Near 0, all points look equally far.
     intrinsic_dimension : float or None
@@ -177,6 +198,9 @@ class Audit(Result, PerPoint, GroupedLists):
     tie_share: float
     copies: dict[str, Any] | None
     accuracy: float | None
+    balanced_accuracy: float | None = None
+    n_disagreeing: int | None = None
+    most_disputed: list[dict[str, Any]] | None = None
     concentration: float | None
     intrinsic_dimension: float | None
     accuracy_interval: list[float] | None = None
@@ -203,14 +227,21 @@ class Audit(Result, PerPoint, GroupedLists):
         # The groups stand once, at the top, where the table has the distortion's columns too.
         found = Result.to_dict(replace(self, hubness=cast(Hubness, Result.to_dict(self.hubness))))
         found = {key: value for key, value in found.items() if value is not None or key not in _OPTIONAL_PARTS}
-        return found | self._group_streams()
+        return found | self._group_streams() | self._class_streams()
 
     def _group_stores(self) -> list[StoredResult]:
         return [self._stored.within(f"{part}.groups") for part in ("hubness", "distortion")]
 
     def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
         parts = [part for part in (self.hubness, self.distortion) if isinstance(part, PerPoint)]
-        return self.n, {name: column for part in parts for name, column in part._point_columns()[1].items()}
+        columns = {name: column for part in parts for name, column in part._point_columns()[1].items()}
+        if self._is_self_join:
+            columns |= self._nearest_columns()
+        if firsts := self._stored.array("copy_of"):
+            columns |= with_ids(self._stored, "copy_of", lambda *rows: firsts.read(*rows).astype(np.int64))
+        if self._is_self_join:
+            columns |= self._vote_columns()
+        return self.n, columns and columns | text_column(self._stored)
 
     def _readings(self, name: str) -> list[Reading]:
         if name in OWN_MEASURES:
@@ -242,17 +273,11 @@ class Audit(Result, PerPoint, GroupedLists):
     def _explanations(self) -> Section:
         said, further = dict[str, Text](), dict[str, Text]()
         rule = self._stored.manifest["parameters"]["ties"]
-        if self.accuracy_interval:
-            said[f"Accuracy: about {share(self.accuracy)}"] = (
-                " by a vote of the nearest neighbours. This is an estimate from the sample, with a 95% interval of "
-                "{} to {}.".format(*map(share, self.accuracy_interval))
-            )
-        elif self.accuracy is not None:
-            said[f"Accuracy: {share(self.accuracy)}"] = " by a vote of the nearest neighbours."
         if (copies := self.copies) and copies["rows"]:
+            first_copy = {key.removeprefix("largest_group_"): value for key, value in copies.items()}
             said[f"Copies: {copies['rows']:,} rows"] = [
                 f" repeat an earlier one. The largest of {copies['groups']:,} groups has {copies['largest_group']:,} ",
-                ["rows, all equal to ", named(copies["largest_group_row"], copies["largest_group_id"]), "."],
+                ["rows, all equal to ", quoting.with_text(first_copy), "."],
             ]
         elif copies:
             further["Copies: none."] = ""
@@ -287,15 +312,20 @@ class Audit(Result, PerPoint, GroupedLists):
         return f"{self.n:,} points, {self.d:,} features, {distance_name(self.metric, self.p, self.reduction)}{queries}"
 
     def _document(self) -> Document:
+        groups = self.hubness._group_section(self) if isinstance(self.hubness, Hubness) else None
+        embedding = self._embedding_section()
         return Document(
             "Hubness audit",
             self._subject,
             self.hubness._verdict(*self._next_step()),
             [
                 *self.hubness._sections(),
-                self.hubness._group_section(self) if isinstance(self.hubness, Hubness) else None,
+                groups,
+                quoting.appendix(self._stored, groups),
                 self._explanations(),
+                self._label_section(),
                 self.remedies._section() if self.remedies else None,
-                self._embedding_section(),
+                embedding,
+                quoting.appendix(self._stored, embedding),
             ],
         )

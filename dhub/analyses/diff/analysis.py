@@ -64,7 +64,7 @@ def diff(
 
     Rows are joined by id if both audits have ids, and else by number. Some rows cross the hub threshold whenever a
     corpus grows, so only changes that chance does not explain are listed. The audits must agree in their metric, k,
-    reduction and use of queries.
+    reduction and use of queries. If they were made with `show`, the diff quotes their texts.
 
     For two evaluations of the same queries, it gives each score's paired difference with its interval, and the
     queries that gain and lose most. The two may use different models.

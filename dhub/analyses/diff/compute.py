@@ -75,6 +75,10 @@ class _Gains:
                 why.append("new_listers")
             place = {"id": id_, "row": after[0], "row_before": before[0], "before": before[1], "after": after[1]}
             described.append(place | {"chance": self.chance[row], "why": why, **told[row]})
+        # An audit without texts borrows those of the other.
+        kept = np.flatnonzero(self.partners[rows] >= 0)
+        self.then.add_texts([described[at] for at in kept], self.partners[rows[kept]].tolist())
+        self.now.add_texts(described, rows.tolist())
         return described
 
     def listers(self, *rows: np.ndarray) -> dict[int, dict[str, Any]]:
@@ -105,6 +109,7 @@ def _add_hubs(
     earlier = np.where(joined.earlier >= 0, before.counts[joined.earlier], -1)
     part.arrays |= {"before": earlier, "after": after.counts, "change": change}
     part.arrays |= {"ids": after.ids} if after.ids else {}
+    part.arrays |= {"texts": after.texts} if after.texts else {}
 
 
 def _add_rows(session: Session, before: Snapshot, after: Snapshot, significance: float, part: Part) -> None:

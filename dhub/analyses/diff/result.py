@@ -31,13 +31,14 @@ from dhub.rendering.document import (
     Span,
     Table,
     Text,
+    excerpt,
     named,
     separated,
     strong,
 )
 from dhub.rendering.formats import number, share, signed
 from dhub.results.base import Reading, Result
-from dhub.results.points import ColumnReader, PerPoint, stored_columns
+from dhub.results.points import ColumnReader, PerPoint, stored_columns, text_column
 
 #: The changes that show at first, and those that a page holds. The table has all.
 _SHOWN, _ON_PAGE = 10, 50
@@ -83,7 +84,7 @@ class AuditDiff(Result, PerPoint):
     n_changed, n_moved : int or None
         The ids whose vector changed, and those of them that now have the vector which another id had.
     changed : list of dict or None
-        A few of those, each with its `row` and `id`.
+        A few of those, each with its `row` and `id`, and its `text` and `text_before` if the audits had `show`.
     list_overlap, displaced_share : float or None
         The mean share of a kept list that is the same as before, and the share that differs although no added or
         removed row accounts for it. With queries, the kept lists are those of the queries that both audits have.
@@ -161,7 +162,7 @@ class AuditDiff(Result, PerPoint):
             "before": lambda *rows: np.where((counts := stored["before"](*rows)) < 0, np.nan, counts),
             "after": stored["after"],
             "change": lambda *rows: _CHANGES[stored["change"](*rows)],
-        } | stored_columns(self._stored, vector_changed="changed")
+        } | (stored_columns(self._stored, vector_changed="changed") | text_column(self._stored))
 
     def _headline(self) -> Headline:
         if self.turnover is None:
@@ -191,12 +192,26 @@ class AuditDiff(Result, PerPoint):
             said.append(f" {share(self.list_overlap)} of a kept list is the same as before.")
         return Paragraph(said)
 
+    def _changed_section(self) -> Section | None:
+        """The texts tell an edited document from a vector that has slipped under another id."""
+        changed, notes = self.changed or [], list[list[Text]]()
+        for each in changed:
+            texts = {"before: ": each.get("text_before"), "after: ": each.get("text")}
+            if len(set(texts.values())) == 1:
+                texts = {"before and after: ": each.get("text")}
+            notes.append([[when, excerpt(text)] for when, text in texts.items() if text is not None])
+        rows = [[named(each["row"], each["id"])] for each in changed]
+        table = Table(["with another vector, such as"], rows, notes=notes)
+        return Section("Changed vectors", [table]) if any(notes) else None
+
     def _listed(self) -> list[dict[str, Any]]:
         return [hub for key in LISTS for hub in getattr(self, key) or ()]
 
     def _change_section(self) -> Section | None:
         nodes, apart = list[Node](), Heading("apart", in_terminal=False)
+        self_join = "queries" not in self._stored.summary["audits"][0]["inputs"]
         for key, title in LISTS.items():
+            listed = (getattr(self, key) or [])[:_ON_PAGE]
             rows = [
                 (
                     _name(hub),
@@ -205,13 +220,13 @@ class AuditDiff(Result, PerPoint):
                     _probability(hub["chance"]),
                     share(hub["unrelated"]),
                     hubs.in_words(hub["why"]),
-                    hubs.listers(hub),
+                    *([] if hubs.quotes_listers(listed) else [hubs.listers(hub, self_join)]),
                 )
-                for hub in (getattr(self, key) or [])[:_ON_PAGE]
+                for hub in listed
             ]
             if rows:
                 headings = title, "lists before", "after", "chance", apart, Heading("why", words=True), hubs.LISTED_BY
-                nodes.append(Table(headings, rows, _SHOWN))
+                nodes.append(Table(headings[: len(rows[0])], rows, _SHOWN, notes=hubs.quotes(listed, self_join)))
             if len(rows) > _SHOWN:
                 nodes.append(Paragraph(f"There are {getattr(self, f'n_{key}'):,} {title} in all."))
         reading = "“Apart” is the share of pairs of its lists that have nothing else in common."
@@ -277,7 +292,12 @@ class AuditDiff(Result, PerPoint):
             "What changed between two audits",
             f"{self.before['n']:,} points before, {self.after['n']:,} after",
             self._headline(),
-            [self._change_section(), self._measure_section(audits), Extra([Section("Top hubs", [SideBySide(tops)])])],
+            [
+                self._changed_section(),
+                self._change_section(),
+                self._measure_section(audits),
+                Extra([Section("Top hubs", [SideBySide(tops)])]),
+            ],
         )
 
 

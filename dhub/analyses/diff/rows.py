@@ -26,6 +26,11 @@ def changed_vectors(before: Snapshot, after: Snapshot, joined: RowPairing) -> tu
     moved = changed & np.isin(now, then[vacated])
     rows = np.flatnonzero(moved if moved.any() else changed)[:_EXAMPLES]
     examples = [{"row": row, "id": id_} for row, id_ in zip(rows.tolist(), after.ids_of(rows), strict=True)]
+    earlier: list[dict[str, Any]] = [{} for _ in rows]
+    before.add_texts(earlier, joined.earlier[rows].tolist())
+    for example, old in zip(examples, earlier, strict=True):
+        example |= {"text_before": old["text"]} if old else {}
+    after.add_texts(examples, rows.tolist())
     return changed, {"n_changed": changed.sum(), "n_moved": moved.sum(), "changed": examples}
 
 

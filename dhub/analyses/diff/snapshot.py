@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -97,6 +98,17 @@ class Snapshot:
     def ids_of(self, rows: np.ndarray) -> list[object]:
         return self.ids.take(rows).tolist() if self.ids else [None] * len(rows)
 
+    @property
+    def texts(self) -> StoredIds | None:
+        return StoredIds.of(self.stored, "texts")
+
+    def add_texts(self, entries: Sequence[dict[str, Any]], rows: Sequence[int], of_listers: bool = False) -> None:
+        """Give each entry the text of its row, if the audit kept any."""
+        texts = StoredIds.of(self.stored, "query_texts") if of_listers and not self.self_join else self.texts
+        if texts:
+            for entry, text in zip(entries, texts.take(np.array(rows, np.int64)), strict=True):
+                entry["text"] = text
+
     def listers_of(self, rows: np.ndarray, is_new: np.ndarray) -> dict[int, dict[str, Any]]:
         """What the stored lists tell of these ascending rows. `is_new` marks the rows that the other audit lacks."""
         lists, self_join = self.lists, self.self_join
@@ -107,7 +119,8 @@ class Snapshot:
             edges = listers.thinned([edges, found])
         told = {}
         wanted = np.unique(edges[1])
-        other_lists, ids = take(lists, wanted) if len(wanted) else wanted, self.ids_of(wanted) if self_join else None
+        other_lists, names = take(lists, wanted) if len(wanted) else wanted, "ids" if self_join else "query_ids"
+        ids = (stored := StoredIds.of(self.stored, names)) and stored.take(wanted).tolist()
         for row, count, own in zip(rows.tolist(), new, listers.by_target(edges, len(rows)), strict=True):
             places = np.searchsorted(wanted, own)
             told[row] = {
@@ -115,6 +128,8 @@ class Snapshot:
                 "unrelated": _unrelated(other_lists[places]),
                 "listed_by": [{"row": wanted[at], "id": ids and ids[at]} for at in places[:_NAMED_LISTERS]],
             }
+        named = [each for row in told.values() for each in row["listed_by"]]
+        self.add_texts(named, [each["row"] for each in named], of_listers=True)
         return told
 
 

@@ -40,6 +40,8 @@ def duplicates(
     query_ids: PerRow = None,
     metric: MetricName | None = None,
     p: float | None = None,
+    show: PerRow = None,
+    query_show: PerRow = None,
     seed: Seed = defaults.SEED,
     **options: object,
 ) -> Job:
@@ -83,5 +85,7 @@ def duplicates(
         queries=queries,
         ids=ids,
         query_ids=query_ids,
+        show=show,
+        query_show=query_show,
     )
     return Job(inputs, partial(find_duplicates, chosen, radius, seed), check, chosen.to_dict())

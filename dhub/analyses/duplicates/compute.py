@@ -11,6 +11,7 @@ from dhub.analyses.duplicates.greedy import WIDTH, Greedy
 from dhub.analyses.duplicates.radius import default_radius, refuse_if_wide
 from dhub.analyses.duplicates.within import CloseLists
 from dhub.analyses.hubness.summary import id_of, largest
+from dhub.analyses.quoting import add_values, texts_to_keep
 from dhub.engine.panels import RowSet
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
@@ -64,6 +65,7 @@ def find_duplicates(metric: Metric, given: float | None, seed: int, session: Ses
     part = Part(summary, {"keep": keepers < 0, "duplicate_of": keepers, "distance": distances})
     if queries is not corpus and queries.ids is not None:
         part.arrays["query_ids"] = queries.ids
+    part.arrays |= texts_to_keep(corpus, queries)
     return part.with_ids(corpus.ids)
 
 
@@ -80,4 +82,6 @@ def _groups(keepers: np.ndarray, distances: np.ndarray, corpus: Data, queries: D
                 "examples": [{"row": each, "id": id_of(queries.ids, each)} for each in members[:_MEMBERS].tolist()],
             }
         )
+    add_values(groups, text=corpus.texts)
+    add_values([each for group in groups for each in group["examples"]], text=queries.texts)
     return {"groups": groups, "n_groups": np.count_nonzero(sizes)}

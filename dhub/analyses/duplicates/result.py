@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-
+from dhub.analyses import quoting
 from dhub.rendering.charts import Chart, bars
 from dhub.rendering.document import Charts, Document, Heading, Headline, Paragraph, Section, Table, named, separated
 from dhub.rendering.formats import distance_name, number, share
 from dhub.results.base import Result
-from dhub.results.points import ColumnReader, PerPoint, stored_columns
+from dhub.results.points import ColumnReader, PerPoint, stored_columns, text_column, with_ids
 from dhub.storage.stored_ids import StoredIds
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ class Duplicates(Result, PerPoint):
         How many corpus rows have duplicates that belong to them.
     groups : list of dict
         Those with the most. Each has its `row`, `id` and `n_duplicates`, the distance of the `farthest` one, and the
-        first few as `examples`.
+        first few as `examples`. With `show`, each of these rows has its `text`.
     n_corpus, n_queries, self_join, metric, p
         As in `NeighborGraph`.
 
@@ -84,17 +83,8 @@ class Duplicates(Result, PerPoint):
 
     def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
         columns = stored_columns(self._stored, keep="keep", duplicate_of="duplicate_of", distance="distance")
-        if ids := StoredIds.of(self._stored):
-
-            def keepers_ids(start: int, stop: int) -> np.ndarray:
-                keepers = columns["duplicate_of"](start, stop)
-                names = ids.take(np.maximum(keepers, 0))
-                return np.array(
-                    [str(name) if row >= 0 else "" for row, name in zip(keepers, names, strict=True)], object
-                )
-
-            columns["duplicate_of_id"] = keepers_ids
-        return self.n_queries, columns
+        columns |= with_ids(self._stored, "duplicate_of", columns["duplicate_of"])
+        return self.n_queries, columns | text_column(self._stored, "texts" if self.self_join else "query_texts")
 
     def _headline(self) -> Headline:
         count = f"{self.n_duplicates:,} of {self.n_queries:,}"
@@ -114,12 +104,14 @@ class Duplicates(Result, PerPoint):
                 named(group["row"], group["id"]),
                 f"{group['n_duplicates']:,}",
                 number(group["farthest"]),
-                separated(named(each["row"], each["id"]) for each in group["examples"][:3]),
+                separated(quoting.name_of(each, self.self_join) for each in group["examples"][:3]),
             )
             for group in self.groups
         ]
         first = "kept row" if self.self_join else "corpus row"
-        table = Table([first, "duplicates", "farthest", Heading("such as", words=True)], rows, _SHOWN_GROUPS)
+        headings: list[str | Heading] = [first, "duplicates", "farthest", Heading("such as", words=True)]
+        notes = [quoting.notes(group, group["examples"], "≈ ", self.self_join) for group in self.groups]
+        table = Table(headings, rows, _SHOWN_GROUPS, notes=notes)
         groups = f"The duplicates form {self.n_groups:,} group{'' if self.n_groups == 1 else 's'}, the largest first:"
         return Section("The largest groups", [Paragraph(groups), table]) if rows else None
 

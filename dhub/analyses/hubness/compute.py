@@ -11,6 +11,7 @@ import numpy as np
 from dhub.analyses.grouping import Grouping
 from dhub.analyses.hubness import foreign, tally
 from dhub.analyses.hubness.summary import describe
+from dhub.analyses.quoting import add_values
 from dhub.engine.job import Input, Job, vector_digest
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
@@ -152,9 +153,9 @@ def hubness_job(
         sides = [(read.get("groups"), n), (read.get("query_groups"), source.shape[0])]
         grouping = Grouping.of_sides(session, sides[:1] if joined else sides)
         lists = foreign.ForeignLists(source, k or longest, drop_own)
-        return describe(
-            session, lists, n, joined, classes, (ids, ids if joined else None), hub_size, grouping
-        ).with_ids(ids)
+        part = describe(session, lists, n, joined, classes, (ids, ids if joined else None), hub_size, grouping)
+        add_values(part.summary["most_found"], label=read.get("labels"), group=read.get("groups"))
+        return part.with_ids(ids)
 
     def trial(session: Session, data: Mapping[str, Data]) -> Part:
         tally.reserve(session, known or 0)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from dhub.analyses import quoting
+from dhub.analyses.quoting import name_of
 from dhub.rendering.document import (
     Extra,
     Glossary,
@@ -53,25 +55,45 @@ def glossary(hubs: Sequence[Hub]) -> Glossary:
     return Glossary(dict(words for reason, words in REASONS.items() if reason in used))
 
 
-def listers(hub: Hub) -> Text:
-    return [["← " if at == 0 else " ", named(each["row"], each["id"])] for at, each in enumerate(hub["listed_by"])]
+def listers(hub: Hub, self_join: bool) -> Text:
+    return ["← ", separated((name_of(each, self_join) for each in hub["listed_by"]), " ")] if hub["listed_by"] else ""
+
+
+def quotes(hubs: Sequence[Hub], self_join: bool) -> list[list[Text]]:
+    """Each hub's text above those of a few of its listers."""
+    return [quoting.notes(hub, hub.get("listed_by", ()), "← ", self_join) for hub in hubs]
+
+
+def quotes_listers(hubs: Sequence[Hub]) -> bool:
+    return any("text" in each for hub in hubs for each in hub["listed_by"])
+
+
+def classes(hubs: Sequence[Hub]) -> dict[str | Heading, list[Text]]:
+    """The columns of labels and groups, where there are any."""
+    return {
+        Heading(key, words=True): [quoting.class_name(hub.get(key)) for hub in hubs]
+        for key in ("label", "group")
+        if any(key in hub for hub in hubs)
+    }
 
 
 def name_and_row(hub: Hub) -> Text:
     return [named(hub["row"], hub["id"]), Span("" if hub["id"] is None else f" row {hub['row']}", "aside")]
 
 
-def table(title: str, hubs: Sequence[Hub], explained: bool, with_listers: bool = True) -> Table:
+def table(title: str, hubs: Sequence[Hub], explained: bool, self_join: bool, with_listers: bool = True) -> Table:
     columns: dict[str | Heading, list[Text]] = {title: list(map(name_and_row, hubs))}
     for key, name in {"k_occurrence": "lists", **_NOTES}.items():
         if any(hub.get(key) for hub in hubs):
             columns[name] = [f"{hub[key]:,}" for hub in hubs]
+    columns |= classes(hubs)
     if explained:
         columns[Heading("why", words=True)] = [in_words(hub["why"]) for hub in hubs]
-    if with_listers:
-        columns[LISTED_BY] = list(map(listers, hubs))
+    if with_listers and not quotes_listers(hubs):
+        columns[LISTED_BY] = [listers(hub, self_join) for hub in hubs]
+    notes = quotes(hubs, self_join) if with_listers else [quoting.notes(hub) for hub in hubs]
     rows = list(zip(*columns.values(), strict=True))
-    return Table(list(columns), rows, SHOWN, bars=[hub["k_occurrence"] for hub in hubs])
+    return Table(list(columns), rows, SHOWN, bars=[hub["k_occurrence"] for hub in hubs], notes=notes)
 
 
 def figures(hubs: Sequence[Hub], typical: Mapping[str, list[float] | None]) -> Extra:

@@ -15,6 +15,22 @@ NO_CLASS = -1
 _FEWEST_JUDGED, _MOST_FRACTIONS, _MANY_CLASSES = 10, 20, 100
 
 
+def _are_classes(classes: np.ndarray, has_any: bool, warn: Callable[[str], None]) -> bool:
+    if not has_any:
+        warn("The labels go unused, because all are missing.")
+        return False
+    if classes.dtype.kind == "f" and len(classes) > _MOST_FRACTIONS and (classes != np.round(classes)).any():
+        warn(f"The labels go unused, because they are measurements with {len(classes):,} values, not classes.")
+        return False
+    return True
+
+
+def corpus_codes(labels: np.ndarray, warn: Callable[[str], None]) -> np.ndarray | None:
+    """As `class_codes`, for labels that only vote. One row is enough for a class."""
+    classes, codes = encoded(labels)
+    return codes if _are_classes(classes, bool(len(classes)), warn) else None
+
+
 def class_codes(
     labels: np.ndarray, query_labels: np.ndarray, warn: Callable[[str], None]
 ) -> dict[str, np.ndarray] | None:
@@ -25,13 +41,9 @@ def class_codes(
     classes, codes = encoded(labels) if self_join else encoded(labels, query_labels)
     corpus, queries = codes[: len(labels)], codes[-len(query_labels) :]
     sizes, asked = np.bincount(corpus[corpus >= 0], minlength=len(classes)), queries[queries >= 0]
-    if not len(asked) or not sizes.any():
-        warn("The labels go unused, because all are missing.")
+    if not _are_classes(classes, bool(len(asked) and sizes.any()), warn):
         return None
     lone = float(np.mean(sizes[asked] <= (1 if self_join else 0)))  # no neighbour can be of such a row's class
-    if classes.dtype.kind == "f" and len(classes) > _MOST_FRACTIONS and (classes != np.round(classes)).any():
-        warn(f"The labels go unused, because they are measurements with {len(classes):,} values, not classes.")
-        return None
     if lone > 0.9 and len(asked) >= _FEWEST_JUDGED:
         reason = (
             "occur only once, as ids do (--ids takes those)" if self_join else "of the queries are not the corpus's"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from dhub.analyses import quoting
 from dhub.analyses.hubness import charts, group_charts, hubs
 from dhub.analyses.hubness.measures import ALIKE, MEASURES, VERDICTS
 from dhub.rendering.charts import Chart
@@ -23,7 +24,6 @@ from dhub.rendering.document import (
     Span,
     Table,
     Tiles,
-    named,
     separated,
 )
 from dhub.rendering.formats import number
@@ -82,7 +82,8 @@ class Hubness(Result, PerPoint, GroupedLists):
         Each `k_occurrence` that occurs, and the number of `points` that have it.
     top_hubs : list of dict
         The biggest hubs, each with its `row`, `id` and `k_occurrence`. An audit adds `why` it is one, and the
-        figures behind that: `centrality`, `norm`, `copies`, `near_copies` and `spread`.
+        figures behind that: `centrality`, `norm`, `copies`, `near_copies` and `spread`. Where there are such, each
+        also has its `label`, `group` and `text`.
     most_found : list of dict
         The same for the 20 most listed rows, whether or not they are hubs, and then for any further attractors.
     typical : dict or None
@@ -218,7 +219,7 @@ class Hubness(Result, PerPoint, GroupedLists):
             figures.append((show(getattr(self, key)), name, f"chance: {show(self.chance.get(key))}"))
         most, by_chance = self.histogram["k_occurrence"][-1], self.chance["groupie_ratio"] * self.n_queries
         figures.append((f"{most:,}", "lists hold the top point", f"chance: {by_chance:,.0f}"))
-        names = separated(named(hub["row"], hub["id"]) for hub in self._attractors())
+        names = separated(map(quoting.with_text, self._attractors()))
         alarm = Paragraph([Span("Attractor: ", "alarm"), names, ". ", hubs.REASONS["attractor"][1]]) if names else None
         nodes = Paragraph(finding), Tiles(figures), alarm, *more
         return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k}{reason}", nodes, self.verdict)
@@ -264,19 +265,21 @@ class Hubness(Result, PerPoint, GroupedLists):
         reading = "“Lists” is the number of lists that hold the point."
         if self.bad_hubness is not None:
             reading += " “Of another class” counts the lists whose owner has another label."
-        top = self.top_hubs or self.most_found
+        top, title = self.top_hubs or self.most_found, "top hubs" if self.top_hubs else "most found"
+        if hubs.quotes_listers(top):
+            reading += " Under its text, ← marks a few of the listers that rank it highest."
         return Section(
             "Top hubs" if self.top_hubs else "The most found points",
             [
                 Paragraph(counted),
                 Extra([Paragraph(reading)]) if self.top_hubs else None,
-                hubs.table("top hubs" if self.top_hubs else "most found", top, bool(self.typical)) if top else None,
+                hubs.table(title, top, bool(self.typical), not self._is_of_stream) if top else None,
                 Extra([hubs.glossary(top), hubs.figures(top, self.typical)]) if self.typical else None,
             ],
         )
 
     def _top_table(self, title: str) -> Table:
-        return hubs.table(title, self.top_hubs[: hubs.SHOWN], bool(self.typical), with_listers=False)
+        return hubs.table(title, self.top_hubs[: hubs.SHOWN], bool(self.typical), True, with_listers=False)
 
     def _group_charts(self) -> list[Chart]:
         shown, hidden = self._shown_groups("mean_k_occurrence", False, group_charts.SHOWN)
@@ -385,11 +388,13 @@ class HubnessEstimate(Result):
             (hubs.name_and_row(hub), f"{hub['k_occurrence']:,.0f}", "{:,.0f} to {:,.0f}".format(*hub["interval"]))
             for hub in self.top_hubs
         ]
+        labels = hubs.classes(self.top_hubs)
         return Table(
-            (title, "lists, estimated", "interval"),
-            rows,
+            (title, "lists, estimated", "interval", *labels),
+            [(*row, *(column[at] for column in labels.values())) for at, row in enumerate(rows)],
             hubs.SHOWN,
             bars=[hub["k_occurrence"] for hub in self.top_hubs],
+            notes=hubs.quotes(self.top_hubs, True),
         )
 
     def _sections(self) -> Nodes:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from dhub.analyses.hubness.labels import NO_CLASS, class_codes
+from dhub.analyses.hubness.labels import NO_CLASS, class_codes, corpus_codes
 from dhub.engine.grid import Blocks
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
@@ -47,6 +47,19 @@ class Classes:
         if corpus.labels is None or queries.labels is None:
             return None
         return cls.of(session, corpus.labels, queries.labels)
+
+    @classmethod
+    def of_corpus(cls, session: Session, labels: np.ndarray, n_queries: int) -> Classes | None:
+        """For queries that have no labels."""
+        if (codes := corpus_codes(labels, session.warn)) is None:
+            return None
+        unknown = np.full(n_queries, NO_CLASS, np.int32)
+        return cls(session.store("classes.corpus", codes), session.store("classes.own", unknown), True)
+
+    def scored(self) -> np.ndarray:
+        """The class of each query that has one, as `correct_votes` lists them."""
+        own = take(self.queries, range(self.queries.shape[0]))[:, 0]
+        return own[own != NO_CLASS]
 
     def load(self, rows: range) -> tuple[np.ndarray, np.ndarray]:
         return take(self.corpus, range(self.corpus.shape[0]))[:, 0], take(self.queries, rows)[:, 0]

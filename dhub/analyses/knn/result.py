@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from dhub.analyses.hubness.analysis import hubness
 from dhub.analyses.knn import charts
+from dhub.analyses.knn.annotated import add_graph
 from dhub.analyses.knn.export import export_lists
 from dhub.analyses.knn.sparse import as_csr, shift_for, with_self
 from dhub.rendering.charts import Chart
@@ -26,6 +27,7 @@ from dhub.results.base import Result
 if TYPE_CHECKING:
     import dask.array as da
     import numpy as np
+    from anndata import AnnData
     from scipy.sparse import csr_matrix
 
 
@@ -102,6 +104,35 @@ class NeighborGraph(Result):
         if include_self and self.self_join:
             indices, distances = with_self(indices, distances)
         return as_csr(indices, distances, self.n_corpus)
+
+    def add_to_anndata(self, adata: AnnData, *, key_added: str | None = None, join: str | None = None) -> None:
+        """Put the graph into an AnnData, in place of `scanpy.pp.neighbors`.
+
+        scanpy counts a cell among its own neighbours, so k = 14 is its `n_neighbors=15`.
+
+        Parameters
+        ----------
+        adata : anndata.AnnData
+            It gets `obsp["distances"]`, `obsp["connectivities"]` and `uns["neighbors"]`, which replace earlier ones.
+            It must have the graph's rows: in any order if their ids are its `obs_names`, and else in the same order.
+        key_added : str, optional
+            Keep the graph under this name beside another, as scanpy does. Its tools take it as `neighbors_key`.
+        join : str, optional
+            "position" takes the rows in their order, whatever their ids.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import anndata, dhub, numpy as np
+        >>> adata = anndata.AnnData(np.random.default_rng(0).normal(size=(50, 8)))
+        >>> dhub.knn(adata, k=14).add_to_anndata(adata)
+        >>> sorted(adata.obsp)
+        ['connectivities', 'distances']
+        """
+        add_graph(self._stored, adata, key_added, join)
 
     def export(
         self, path: str | os.PathLike[str], *, X: object = None, queries: object = None, overwrite: bool = False

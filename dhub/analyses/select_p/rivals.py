@@ -25,6 +25,8 @@ _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "accuracy": ("accuracy", share),
     "p_value": ("p-value", p_value),
     "adjusted_p_value": ("after Holm", p_value),
+    "balanced_accuracy": ("balanced", share),
+    "balanced_p_value": ("its p, after Holm", p_value),
 }
 
 
@@ -33,7 +35,7 @@ def table(title: str, rows: Mapping[str, Mapping[str, Any]], chosen: str | None 
     keys = [key for key in _COLUMNS if any(row.get(key) is not None for row in rows.values())]
     headings: list[str | Heading] = [
         title,
-        *(Heading(_COLUMNS[key][0], in_terminal=key != "tie_share") for key in keys),
+        *(Heading(_COLUMNS[key][0], in_terminal=key not in ("tie_share", "balanced_p_value")) for key in keys),
     ]
     cells = [[name, *(_COLUMNS[key][1](row[key]) for key in keys)] for name, row in rows.items()]
     return Table(headings, cells, chosen=list(rows).index(chosen) if chosen and chosen in rows else None)

@@ -18,6 +18,7 @@ from dhub.storage import files
 from dhub.storage.inputs.checks import lacks_chunks, listed
 from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.destination import location_of, replacing, writing
+from dhub.storage.inputs.excerpts import OwnColumn
 from dhub.storage.inputs.fingerprints import file_fingerprint
 from dhub.storage.inputs.ids import id_text, keys_of, repeated
 from dhub.storage.inputs.joins import RowNames, carried_names, join_features, join_rows, rearranged, telling
@@ -25,6 +26,7 @@ from dhub.storage.inputs.memory import is_a, origin_of
 from dhub.storage.inputs.options import ReadOptions
 from dhub.storage.inputs.reading import name_of, read_input
 from dhub.storage.inputs.recoded import RecodedSource, recoded_blocks
+from dhub.storage.inputs.roles import TEXTS
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.inputs.store import StoreSource, StoreWriter
 from dhub.storage.inputs.vectors import clean_carried, gaps, joined, of_object, read_joined, read_vector
@@ -55,6 +57,8 @@ class Dataset:
     #: What deserves a look. A run repeats these and keeps them in its result.
     warnings: tuple[str, ...] = ()
     groups: np.ndarray | None = None
+    #: The start of each row's text, for reports to quote.
+    texts: np.ndarray | None = None
     #: What other inputs are joined by.
     names: Sequence[RowNames] = ()
     #: Whether the user named the ids, as opposed to the input carrying them.
@@ -77,6 +81,7 @@ def open_dataset(
     labels: object = None,
     ids: object = None,
     groups: object = None,
+    texts: object = None,
     scratch: Callable[[], str | None],
     memory: int,
     shared: bool = False,
@@ -95,7 +100,8 @@ def open_dataset(
     matrix of distances has its columns in the order of its rows. `context` holds further fields of a `Request`.
     """
     context |= {"corpus_columns": _column_roles(corpus), "partner": telling(beside.names) if beside else ()}
-    opened = _OpenedInput(data, options, {"labels": labels, "ids": ids, "groups": groups}, memory, **context)
+    given = {"labels": labels, "ids": ids, "groups": groups, TEXTS: texts}
+    opened = _OpenedInput(data, options, given, memory, **context)
     source = opened.contents.rows
     unwieldy = (chunked := _as_zarr(source)) is not None and not chunked.suits(task_memory or memory)
     if isinstance(source, Source) and (source.shared or not shared) and not unwieldy:
@@ -290,7 +296,9 @@ class _OpenedInput:
         if isinstance(rows, Source) and origin_of(data) is None and (missing := rows.missing_chunks()):
             options.doubt("missing-chunks", lacks_chunks(self.name, missing))
         self._outside = {
-            what: value for what, value in given.items() if value is not None and what not in self.contents.answered
+            what: value
+            for what, value in given.items()
+            if value is not None and what not in self.contents.answered and not isinstance(value, OwnColumn)
         }
         for what, value in self._outside.items():
             if isinstance(value, str | os.PathLike) and not (
@@ -313,8 +321,8 @@ class _OpenedInput:
         request, found = self._request, dict[str, np.ndarray]()
         own = {what: joined(parts) for what, parts in self.contents.vectors.items() if parts}
         self._names = carried_names(clean_carried(own, rows))
-        for what in ("ids", "labels", "groups"):
-            name = request.argument(what)
+        for what in ("ids", "labels", "groups", TEXTS):
+            name = what if what == TEXTS else request.argument(what)
             if what in self._outside:
                 found[what], how = read_joined(self._outside[what], name, rows, request.options, self._names, self.name)
                 self._joins.append(how)
@@ -379,6 +387,7 @@ class _OpenedInput:
             self.contents.feature_names,
             self.warnings,
             vectors.get("groups"),
+            vectors.get(TEXTS),
             self._names,
             self._has_named_ids,
             self._columns,

@@ -9,6 +9,8 @@ LABEL_NAME = re.compile(r"labels?|class(es)?|targets?|category|cluster|y", re.IG
 ID_NAME = re.compile(r"(?i:u?u?ids?|idx|index|row(_?(id|num|number))?|.*[\s_.-]id|id[\s_.-]\D.*)|.*[a-z](Id|ID)")
 INDEX_NAME = re.compile(r"|#|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0")
 DOUBTFUL_NAME = re.compile(r"(.*[\W_])?(label|class|target|index|idx|cluster|group|fold|split)([\W_]\D*)?", re.I)
+#: The role of the values that `show` names.
+TEXTS = "texts"
 
 
 def is_id_column(name: str) -> bool:
@@ -29,10 +31,8 @@ def holds_ids(what: str) -> bool:
 def role_of(what: str) -> str:
     """Whether per-row values such as "query_labels" or "ids of a.csv" are ids, labels or something else."""
     name = what.partition(" ")[0]
-    return (
-        "ids"
-        if name.endswith("ids") or what.startswith("@")
-        else "labels"
-        if name.endswith(("labels", "groups"))
-        else what
-    )
+    if name.endswith("ids") or what.startswith("@"):
+        return "ids"
+    if name.endswith(("labels", "groups")):
+        return "labels"
+    return TEXTS if name == TEXTS else what

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,13 @@ from dhub.errors import InputError
 from dhub.storage import files
 from dhub.storage.inputs.checks import EmptyError, listed
 from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.excerpts import excerpts
 from dhub.storage.inputs.joins import CARRIED
+from dhub.storage.inputs.roles import TEXTS
 from dhub.storage.inputs.sources import StackedSource, blocks_of
 from dhub.storage.locations import absolute, redact
 from dhub.storage.source import Source
+from dhub.storage.texts import TextSpool
 
 _NEVER_DATA = (".md", ".json", ".crc", ".yaml", ".yml", "/license", "/readme", "/readme.txt")
 _NUMBERING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-f]*\d)[0-9a-f]{6,}|\d+")
@@ -138,6 +142,7 @@ class _Shards:
         self._width: int | None = None
         self.vectors: dict[str, list[np.ndarray]] = {}
         self.warnings: list[str] = []
+        self._texts = TextSpool()
 
     def open_all(self, urls: list[str]) -> Iterator[Contents]:
         first, options = None, self._request.options
@@ -172,7 +177,10 @@ class _Shards:
 
     def collect(self, part: Contents) -> None:
         for what, pieces in part.vectors.items():
-            self.vectors.setdefault(what, []).extend(pieces)
+            kept: list[Any] = pieces
+            if what == TEXTS:
+                kept = [self._texts.added(excerpts(each, f"texts of {self._names[id(part)]}")) for each in pieces]
+            self.vectors.setdefault(what, []).extend(kept)
         # A thousand shards with one flaw get one warning, which names the first of them.
         for message in part.warnings:
             if (flaw := message.replace(self._names[id(part)], "")) not in self._flaws:

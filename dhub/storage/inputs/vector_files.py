@@ -1,11 +1,13 @@
-"""Files that hold one column: labels, ids or weights."""
+"""Files that hold one column: labels, ids, texts or weights."""
 
 from __future__ import annotations
 
+import csv
 import importlib
 import io
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -21,7 +23,7 @@ from dhub.storage.inputs.contents import Request
 from dhub.storage.inputs.ids import keys_of
 from dhub.storage.inputs.joins import CARRIED
 from dhub.storage.inputs.records import records, unquoted
-from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, holds_ids, is_id_column
+from dhub.storage.inputs.roles import ID_NAME, INDEX_NAME, LABEL_NAME, TEXTS, holds_ids, is_id_column
 from dhub.storage.inputs.sources import blocks_of
 from dhub.storage.inputs.stored import read_file
 from dhub.storage.inputs.vectors import joined, of_object
@@ -33,6 +35,7 @@ _ID_NAME = re.compile(f"{ID_NAME.pattern}|(?i:names?|words?|tokens?)")
 _LABEL_NAME = re.compile(f"{LABEL_NAME.pattern}|groups?", re.IGNORECASE)
 _DOCUMENT_NAME = re.compile(r"doc(ument)?s?([ _-]?id)?", re.IGNORECASE)
 _WEIGHT_NAME = re.compile(r"weights?|w", re.IGNORECASE)
+_TEXT_NAME = re.compile(r"texts?", re.IGNORECASE)
 
 
 def read_column(request: Request, found: str | None, role: str, rows: int | None) -> dict[str, Any]:
@@ -40,6 +43,8 @@ def read_column(request: Request, found: str | None, role: str, rows: int | None
     url, name = request.url, request.name
     if found is None and name.lower().endswith(".json") and (listing := _json_values(request, role)):
         return listing
+    if found in (None, "csv") and role == TEXTS:
+        return _read_texts(request, found == "csv", rows)
     if found in (None, "csv"):
         return _read_text(request, found == "csv", role, rows)
     if found in _TABLES:
@@ -90,7 +95,8 @@ def _json_values(request: Request, role: str) -> dict[str, Any] | None:
 
 
 def _pattern(role: str) -> re.Pattern[str]:
-    return {"labels": _LABEL_NAME, "ids": _ID_NAME, "documents": _DOCUMENT_NAME}.get(role, _WEIGHT_NAME)
+    patterns = {"labels": _LABEL_NAME, "ids": _ID_NAME, "documents": _DOCUMENT_NAME, TEXTS: _TEXT_NAME}
+    return patterns.get(role, _WEIGHT_NAME)
 
 
 def _read_table(opened: Any, request: Request, role: str) -> dict[str, Any]:
@@ -109,7 +115,7 @@ def _read_table(opened: Any, request: Request, role: str) -> dict[str, Any]:
             f"{request.name} has {len(found):,} columns ({listed([column.name for column in found])}). For {role} it "
             f"must have one beside its ids, or a header that names one {role.removesuffix('s')!r}."
         )
-    if opened.find_decimal and role != "labels" and not holds_ids(role):
+    if opened.find_decimal and role not in ("labels", TEXTS) and not holds_ids(role):
         opened.decimal = opened.find_decimal([named[0].source])
     naming = {what: column for what, column in naming.items() if column is not named[0]}
     return table.read_columns(opened, request, {role: named[0]} | naming)
@@ -127,17 +133,47 @@ def _read_text(request: Request, is_table: bool, role: str, rows: int | None) ->
     if len(filled) == 1 and rows != 1 and len(head) < _HEAD_LINES:
         cells = np.array([cell.strip() for cell in filled[0].split(separator)], object)
     elif separator:
-        from dhub.storage.inputs.formats.csv import open_table
-
-        first = [unquoted(cell.strip()) for cell in filled[0].split(separator)]
-        titled = not first[0] or any(is_id_column(cell) or _pattern(role).fullmatch(cell) for cell in first)
-        is_data = not titled and _names_a_row(first, request)
-        options = replace(request.options, separator=separator, header=0 if is_data else head.index(filled[0]) + 1)
-        return _read_table(open_table(replace(request, options=options)), request, role)
+        return _read_separated(request, role, separator, filled[0], head.index(filled[0]) + 1)
     else:
         lines = enumerate(chain.from_iterable(io.StringIO(block) for _, block in text.blocks(request, 2**18)))
         cells = TextSpool("" if at < title else _cell(line, role, is_table) for at, line in lines).finish()
     return {role: _typed(_values(cells, request.name, role, rows, is_table), role, request.name)}
+
+
+def _read_separated(request: Request, role: str, separator: str, first_line: str, line: int) -> dict[str, Any]:
+    from dhub.storage.inputs.formats.csv import open_table
+
+    first = [unquoted(cell.strip()) for cell in first_line.split(separator)]
+    titled = not first[0] or any(is_id_column(cell) or _pattern(role).fullmatch(cell) for cell in first)
+    is_data = not titled and _names_a_row(first, request)
+    options = replace(request.options, separator=separator, header=0 if is_data else line)
+    return _read_table(open_table(replace(request, options=options)), request, role)
+
+
+def _read_texts(request: Request, is_table: bool, rows: int | None) -> dict[str, Any]:
+    """Prose holds commas and blank lines. So only a table's first line, or an id and a tab, shows several columns."""
+    first = next(text.lines(request), "")
+    if is_table:
+        marks = (mark for mark in "\t;," if mark in re.sub('"[^"]*("|$)', "", first))
+        if separator := next(marks, None):
+            return _read_separated(request, TEXTS, separator, first, 1)
+        cells = _lone_cells(request)
+    elif "\t" in first and (is_id_column(name := first.split("\t")[0]) or _names_a_row([name], request)):
+        return _read_separated(request, TEXTS, "\t", first, 1)
+    else:
+        cells = text.lines(request)
+    values = TextSpool(cells).finish()
+    has_header = len(values) - 1 == rows and (is_table or _TEXT_NAME.fullmatch(first.strip()))
+    return {TEXTS: values[1:] if has_header else values}
+
+
+def _lone_cells(request: Request) -> Iterator[str]:
+    csv.field_size_limit(max(csv.field_size_limit(), text.MAX_LINE_CHARACTERS))
+    reader = csv.reader(text.lines(request))
+    try:
+        yield from map(",".join, reader)
+    except csv.Error as error:
+        raise InputError(f"{request.name}, line {reader.line_num:,}: {error}.") from error
 
 
 def _names_a_row(cells: list[str], request: Request) -> bool:

@@ -13,10 +13,11 @@ import numpy as np
 from dhub.errors import InputError, NotFoundError
 from dhub.storage import files
 from dhub.storage.inputs.contents import Request
+from dhub.storage.inputs.excerpts import excerpts, in_order
 from dhub.storage.inputs.joins import CARRIED, RowNames, carried_names, join_rows, telling
 from dhub.storage.inputs.memory import index_of, is_table
 from dhub.storage.inputs.options import ReadOptions
-from dhub.storage.inputs.roles import role_of
+from dhub.storage.inputs.roles import TEXTS, role_of
 from dhub.storage.inputs.stored import binary_format, format_by_name
 from dhub.storage.locations import absolute, redact
 from dhub.storage.texts import Texts, TextSpool, shared
@@ -29,7 +30,7 @@ def read_vector(value: object, what: str, *, rows: int | None = None, options: R
     """A 1-D array from an array-like or a file. Text comes as an object array of `str`, or `Texts` for many ids.
 
     `rows` is the length it must have, which also settles whether a text file starts with a header.
-    Only labels may have `gaps`.
+    Only labels and texts may have `gaps`.
     """
     return read_joined(value, what, rows, options or ReadOptions(), (), "")[0]
 
@@ -42,7 +43,7 @@ def read_joined(
     place = _place(value, what)
     join = join_rows(partner, names, (partner_name, f"the {place}"), options.join)
     if join.order is not None:
-        values = values[join.order]
+        values = in_order(values, join.order) if what == TEXTS else values[join.order]
     if rows is not None and len(values) != rows:
         raise InputError(f"There are {len(values):,} {place} for {rows:,} rows.")
     return values, f"the {place} to {partner_name} {join.how}"
@@ -69,7 +70,8 @@ def read_named(
         found = read_frame_column(value, Request("", f"the {what}", ReadOptions(), _MEMORY, partner=partner), role)
     else:
         found = of_object(value, role)
-    values = _clean(found.pop(role), place, role == "labels")
+    given = found.pop(role)
+    values = TextSpool(excerpts(given, place)).finish() if role == TEXTS else _clean(given, place, role == "labels")
     return values, carried_names(clean_carried(found, len(values)))
 
 
@@ -101,7 +103,11 @@ def _read_files(request: Request, what: str, rows: int | None) -> dict[str, Any]
     from dhub.storage.inputs.shards import data_files
 
     shards = (replace(request, url=url, name=redact(url)) for url in data_files(request, urls, format_by_name))
-    parts = [_read_file(shard, what, None) for shard in shards]
+    parts, spool = [], TextSpool()
+    for shard in shards:
+        parts.append(part := _read_file(shard, what, None))
+        if TEXTS in part:
+            part[TEXTS] = spool.added(excerpts(part[TEXTS], f"texts in {shard.name}"))
     return {name: joined([part[name] for part in parts if name in part]) for name in parts[0]}
 
 

@@ -9,9 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhub.storage.inputs.cells import to_vector
+from dhub.storage.inputs.excerpts import KEPT
 from dhub.storage.inputs.tabular.kinds import is_text
 from dhub.storage.inputs.vectors import joined
 from dhub.storage.texts import TextSpool
+
+
+def starts_of(cells: pa.Array) -> pa.Array:
+    """Enough of each text for its excerpt, so that whole documents are not copied."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if not (is_text(kind) or pa.types.is_string_view(cells.type)):
+        return cells
+    return pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(cells.cast(pa.large_string())), 0, 2 * KEPT)
 
 
 class SideColumn:

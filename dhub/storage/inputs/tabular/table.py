@@ -17,6 +17,7 @@ from dhub.errors import InputError
 from dhub.storage.inputs.bands import rejoined
 from dhub.storage.inputs.checks import EmptyError, check_features
 from dhub.storage.inputs.contents import Contents, Request
+from dhub.storage.inputs.roles import TEXTS
 from dhub.storage.inputs.tabular.blocks import Place, VectorReader, descend, number_block
 from dhub.storage.inputs.tabular.columns import ColumnChoice, choose
 from dhub.storage.inputs.tabular.kinds import (
@@ -29,7 +30,7 @@ from dhub.storage.inputs.tabular.kinds import (
     is_text,
 )
 from dhub.storage.inputs.tabular.lists import list_blocks
-from dhub.storage.inputs.tabular.side import SideColumn
+from dhub.storage.inputs.tabular.side import SideColumn, starts_of
 from dhub.storage.source import Source
 
 #: All rows of the columns at the given positions, in batches of about the given height.
@@ -196,7 +197,8 @@ class _TableReading:
         taken = self._choice.taken if with_sides else {}
         typed = table.typed or not table.line_of  # a data frame's text is text, and a CSV's may be numbers
         sides = {
-            what: SideColumn(request.argument(what), request.name, typed and c.source >= 0) for what, c in taken.items()
+            what: SideColumn(request.argument(what), request.name, what == TEXTS or (typed and c.source >= 0))
+            for what, c in taken.items()
         }
         sources = sorted({column.source for column in (*features, *taken.values())} - {-1}) or [0]
         # Text is held several times over, and each of Python's strings has a size of its own.
@@ -210,7 +212,8 @@ class _TableReading:
                 if column.source < 0:
                     sides[what].add(pa.repeat(self._folders[column.name], height))
                 else:
-                    sides[what].add(descend(arrays[column.source], column, place))
+                    cells = descend(arrays[column.source], column, place)
+                    sides[what].add(starts_of(cells) if what == TEXTS else cells)
             yield [descend(arrays[column.source], column, place) for column in features], place
             done += height
         if not done:
