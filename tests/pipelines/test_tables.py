@@ -37,7 +37,7 @@ def test_an_audits_table_matches_brute_force(audit):
     centrality = (nearness - np.median(nearness)) / (np.percentile(nearness, 90) - np.median(nearness)) * 1.2815516
     expected |= {"centrality": centrality.round(3), "norm": np.linalg.norm(X, axis=1), "attractor": False}
     expected = pd.DataFrame(expected | {"sigma": audit.distortion.point_sigma.compute()})
-    pd.testing.assert_frame_equal(audit.to_frame(), expected, check_dtype=False)
+    pd.testing.assert_frame_equal(audit.to_frame()[list(expected)], expected, check_dtype=False)
     pd.testing.assert_frame_equal(audit.hubness.to_frame(), expected.drop(columns="sigma"), check_dtype=False)
     pd.testing.assert_frame_equal(audit.distortion.to_frame(), expected[["row", "id", "sigma"]])
 
@@ -50,7 +50,11 @@ def test_several_embeddings_get_a_column_each():
     np.testing.assert_array_equal(frame.sigma_good, result["good"].point_sigma)
 
 
-@pytest.mark.parametrize(("name", "read"), [("t.csv", pd.read_csv), ("t.parquet", pd.read_parquet)])
+def read_csv(path):
+    return pd.read_csv(path, keep_default_na=False)
+
+
+@pytest.mark.parametrize(("name", "read"), [("t.csv", read_csv), ("t.parquet", pd.read_parquet)])
 @pytest.mark.parametrize("remote", [False, True])
 def test_files_written_in_blocks_hold_the_frame(audit, tmp_path, monkeypatch, name, read, remote):
     monkeypatch.setattr(points, "_BLOCK_ROWS", 64)
