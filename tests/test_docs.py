@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anndata
 import click
 import numpy as np
 import pandas as pd
@@ -64,8 +65,11 @@ def write_inputs():
     for name, rows in {"corpus": corpus, "judged": judged, "monday": corpus[:-2], "tuesday": corpus}.items():
         ids = [f"{'judged' if rows is judged else 'corpus'}-{row}" for row in range(len(rows))]
         packages = np.resize(["numpy", "scipy"], len(rows))
-        pd.DataFrame({"id": ids, "package": packages, "vector": list(rows)}).to_parquet(f"{name}.parquet")
+        pd.DataFrame({"id": ids, "package": packages, "text": ids, "vector": list(rows)}).to_parquet(f"{name}.parquet")
+    for name, rows in {"atlas": slice(100), "cells": slice(100, None)}.items():
+        anndata.AnnData(X[rows], obs={"cell_type": y[rows]}).write_h5ad(f"{name}.h5ad")
     np.save("found.npy", np.argsort(-X[:20] @ corpus.T)[:, :10])
+    pd.DataFrame({"text": "a digit", "vector": list(X[:20])}).to_parquet("test.parquet")
     np.save("bank.npy", bank)
     chunks = {"id": range(2 * len(corpus)), "document": [f"corpus-{row // 2}" for row in range(2 * len(corpus))]}
     pd.DataFrame(chunks | {"vector": list(np.repeat(corpus, 2, axis=0))}).to_parquet("chunks.parquet")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
-from itertools import zip_longest
 from typing import assert_never
 
 from dhub.rendering.document import (
@@ -75,7 +74,8 @@ def table(given: Table) -> Iterator[str]:
     columns = {at: column for at, column in enumerate(given.columns) if column.in_terminal}
     rows = [list(map(plain, row)) for row in ([each.title for each in given.columns], *given.rows[: given.shown])]
     widths = {at: max(len(row[at]) for row in rows if len(row) == len(given.headings)) for at in columns}
-    for row, notes in zip_longest(rows, [(), *given.notes[: given.shown]], fillvalue=()):
+    notes = dict(enumerate(given.notes, 1))
+    for place, row in enumerate(rows):
         if len(row) < len(given.headings):
             yield f"  {row[0]}"
             continue
@@ -84,7 +84,7 @@ def table(given: Table) -> Iterator[str]:
             for at, column in columns.items()
         )
         yield ("  " + "  ".join(cells)).rstrip()
-        yield from (_cut(f"      {plain(note)}") for note in notes[:_NOTES])
+        yield from (_cut(f"      {plain(note)}") for note in notes.get(place, [])[:_NOTES])
 
 
 def _cut(line: str) -> str:

@@ -12,8 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import dhub
-
-sc = pytest.importorskip("scanpy")
+from tests.test_docs import ROOT, blocks
 
 RNG = np.random.default_rng(0)
 KINDS = np.arange(150) % 3
@@ -27,12 +26,17 @@ def uncompiled():
 
 
 @pytest.fixture
+def sc():
+    return pytest.importorskip("scanpy")
+
+
+@pytest.fixture
 def adata():
     return anndata.AnnData(X, obs=pd.DataFrame({"kind": KINDS}, NAMES), obsm={"X_latent": X[:, :20]})
 
 
 @pytest.mark.parametrize("k", [2, 14])
-def test_it_is_the_graph_that_scanpy_finds_itself(adata, k):
+def test_it_is_the_graph_that_scanpy_finds_itself(sc, adata, k):
     with uncompiled():
         sc.pp.neighbors(adata, k + 1, use_rep="X_latent", metric="cosine", transformer="sklearn")
     dhub.knn(adata, k, key="obsm/X_latent", metric="cosine").add_to_anndata(adata, key_added="own")
@@ -41,11 +45,14 @@ def test_it_is_the_graph_that_scanpy_finds_itself(adata, k):
     assert adata.uns["own"]["params"] == adata.uns["neighbors"]["params"]
 
 
-def test_a_stored_graph_from_a_cluster_in_another_order_serves_leiden_and_umap_and_saves(adata, tmp_path):
+def test_a_stored_graph_from_a_cluster_in_another_order_serves_leiden_and_umap_and_saves(sc, adata, tmp_path):
     order = RNG.permutation(150)
+    per_cell = {"ids": NAMES[order], "labels": KINDS[order], "show": NAMES[order]}
     with Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
-        dhub.knn(X[order], 14, ids=NAMES[order], reduction="csls", out=tmp_path / "graph")
-    dhub.open_result(tmp_path / "graph").add_to_anndata(adata)
+        dhub.audit(X[order], 14, reduction="csls", out=tmp_path / "audit", **per_cell)
+    audit = dhub.open_result(tmp_path / "audit")
+    assert audit.to_frame()["predicted"].tolist() == KINDS[order].tolist()
+    audit.graph.add_to_anndata(adata)
     expected = dhub.knn(X, 14, reduction="csls").to_sparse(include_self=False)
     np.testing.assert_allclose(adata.obsp["distances"].toarray(), expected.toarray())
 
@@ -65,6 +72,22 @@ def test_a_stored_graph_from_a_cluster_in_another_order_serves_leiden_and_umap_a
     assert again.uns["neighbors"]["dhub"]["reduction"] == "csls"
 
 
+def test_the_documented_example_runs(sc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = blocks(ROOT / "docs" / "pipelines.md", "python scanpy")
+    umap = sc.tl.umap
+
+    def brief_umap(adata):
+        with uncompiled():
+            umap(adata, maxiter=2)
+
+    monkeypatch.setattr(sc.tl, "umap", brief_umap)
+    exec(code, {})
+    saved = anndata.read_h5ad("cells.h5ad")
+    assert (saved.uns["neighbors"]["dhub"]["reduction"], saved.obsm["X_umap"].shape) == ("mp", (700, 2))
+    assert adjusted_rand_score(saved.obs["bulk_labels"], saved.obs["leiden"]) > 0.3
+
+
 def test_the_weights_are_umaps_among_copies_and_ties():
     adata = anndata.AnnData(RNG.integers(0, 3, (150, 3)).astype(np.float32))
     (graph := dhub.knn(adata, 6)).add_to_anndata(adata)
@@ -77,10 +100,10 @@ def test_the_weights_are_umaps_among_copies_and_ties():
     np.testing.assert_allclose(adata.obsp["connectivities"].toarray(), expected.toarray(), atol=2e-4)
 
 
-def test_an_audits_graph_is_joined_by_id_too_and_copies_keep_their_edges(adata):
+def test_a_graph_of_the_same_cells_in_reverse_is_joined_and_copies_keep_their_edges(adata):
     adata.X = np.vstack([X[:149], X[:1]])
     reversed_cells = adata[::-1].copy()
-    dhub.audit(adata, 5).graph.add_to_anndata(reversed_cells)
+    dhub.knn(adata, 5).add_to_anndata(reversed_cells)
     distances = reversed_cells.obsp["distances"]
     assert np.diff(distances.indptr).tolist() == [5] * 150
     assert (distances.indices[0], distances.data[0], reversed_cells.obsp["connectivities"][0, 149]) == (149, 0, 1)

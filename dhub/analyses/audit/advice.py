@@ -53,7 +53,7 @@ def try_remedies(
     trials += [(base, each.name) for each in tried if each.suits(base)]
     if not base.precomputed and base != COSINE:
         trials += [(COSINE, reduction) for reduction in (None, *_OVER_COSINE)]
-    rows, base_votes = [], None
+    rows, base_votes = list[TableRow](), None
     weights = balancing_weights(classes.scored()) if classes else np.empty(0)
     for metric, reduction in trials:
         graph = graphs.get(metric, max(k, vote_k), reduction, q)

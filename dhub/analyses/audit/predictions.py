@@ -10,7 +10,7 @@ import numpy as np
 
 from dhub.analyses import quoting
 from dhub.errors import InputError
-from dhub.rendering.document import Extra, Heading, Nodes, Paragraph, Section, Table, code, strong
+from dhub.rendering.document import Extra, Heading, Nodes, Paragraph, Section, Table, Text, code, strong
 from dhub.rendering.formats import share
 from dhub.results.base import strict
 from dhub.results.points import ColumnReader, frames, stored_columns, text_column, with_ids
@@ -194,7 +194,7 @@ class Predictions:
             )
             return Section("Labels", [Paragraph([strong(f"Accuracy: about {share(self.accuracy)}"), estimate])])
         if self.accuracy is not None:  # an earlier version kept no more than this
-            said = [strong(f"Accuracy: {share(self.accuracy)}"), " by a vote of the nearest neighbours."]
+            said: Text = [strong(f"Accuracy: {share(self.accuracy)}"), " by a vote of the nearest neighbours."]
             return Section("Labels", [Paragraph(said)])
         if not (voters := self._votes.array("voter")):
             return None

@@ -174,7 +174,7 @@ class AuditDiff(Result, PerPoint):
         elif self.alarms is not None:
             text = f"No alarm. {text}"
         turnover = (
-            f"In all, {self.turnover['new']:,} rows became hubs and {self.turnover['gone']:,} ceased to be. "
+            f"In all, {counted(self.turnover['new'], 'rows')} became hubs and {self.turnover['gone']:,} ceased to be. "
             "A change is listed if chance would make one as large, anywhere, "
             f"with a probability of at most {self.significance:g}."
         )
@@ -293,8 +293,8 @@ class AuditDiff(Result, PerPoint):
             f"{self.before['n']:,} points before, {self.after['n']:,} after",
             self._headline(),
             [
-                self._changed_section(),
                 self._change_section(),
+                self._changed_section(),
                 self._measure_section(audits),
                 Extra([Section("Top hubs", [SideBySide(tops)])]),
             ],

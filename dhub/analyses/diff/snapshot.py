@@ -117,7 +117,7 @@ class Snapshot:
             found = listers.edges_to(rows, lists.read(start, stop), start)
             new += np.bincount(found[0, is_new[found[1]]], minlength=len(rows)) if self_join else 0
             edges = listers.thinned([edges, found])
-        told = {}
+        told: dict[int, dict[str, Any]] = {}
         wanted = np.unique(edges[1])
         other_lists, names = take(lists, wanted) if len(wanted) else wanted, "ids" if self_join else "query_ids"
         ids = (stored := StoredIds.of(self.stored, names)) and stored.take(wanted).tolist()
