@@ -57,6 +57,7 @@ def write_inputs():
     X, y = (each[:150] for each in load_digits(return_X_y=True))
     for name, rows in {"vectors": X, "before": X, "after": X**0.5, "embedded": X[:, 16:40], "queries": X[:20]}.items():
         np.save(f"{name}.npy", rows)
+    np.save("tokens.npy", X)
     for name in ("x", "data", "embeddings"):
         zarr.save_array(f"{name}.zarr", X)
     np.savetxt("labels.txt", y, "%d")

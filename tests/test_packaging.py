@@ -44,6 +44,7 @@ def test_the_installed_command_audits_and_reports(site, tmp_path):
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert Path(run(sys.executable, "-c", "import dhub; print(dhub.__file__)", **away).strip()).is_relative_to(site)
     np.save(tmp_path / "digits.npy", load_digits().data)
-    audit = json.loads(run(site / "bin" / "dhub", "audit", "digits.npy", "--json", "--report", "page.html", **away))
+    flags = "--ties", "nearest", "--json", "--report", "page.html"
+    audit = json.loads(run(site / "bin" / "dhub", "audit", "digits.npy", *flags, **away))
     assert audit["hubness"]["skewness"] == pytest.approx(0.792434, abs=1e-6)
     assert "data:image/svg+xml" in (tmp_path / "page.html").read_text("utf-8")

@@ -64,7 +64,7 @@ def sifting(choice):
         return sieves.Sieve(self._pairing, offered[min(choice, len(offered) - 1)]) if offered else None
 
     with (
-        mock.patch.object(sweep.DeviceSweep, "_best_sieve", take),
+        mock.patch.object(sweep.Sweep, "_best_sieve", take),
         mock.patch.object(sieves, "Sieve", wraps=sieves.Sieve) as used,
         mock.patch.object(sieves, "_ROWS_PER_FEATURE", 1),
     ):
@@ -96,7 +96,7 @@ def test_rescaled_values_behind_a_sieve(reduction):
 @pytest.mark.parametrize("structured", [True, False])
 def test_the_pilot_takes_a_prefix_only_where_rows_have_few_dimensions(structured):
     x = embedded(14_000, 384, last=1e-4) if structured else awkward("gaussian", 14_000, 384, 0, np.float32)
-    watched = mock.patch.object(sweep.DeviceSweep, "_columns", autospec=True, side_effect=sweep.DeviceSweep._columns)
+    watched = mock.patch.object(sweep.Sweep, "_columns", autospec=True, side_effect=sweep.Sweep._columns)
     with cut_into(2, 10**6), watched as columns:
         graph = dhub.knn(x, 3)
     assert any(call.args[1] and call.args[1].prefix for call in columns.call_args_list) == structured

@@ -57,7 +57,9 @@ def under(metric):
 ANALYSES = {
     "audit": lambda X, **run: dhub.audit(X, labels=labels(X), **run),
     "groups": lambda X, **run: dhub.audit(X, metric="correlation", groups=np.arange(X.shape[0]) // 2, **run),
-    "recall": lambda X, **run: dhub.recall(X, (np.arange(X.shape[0])[:, None] + [1, 2, 3]) % X.shape[0], **run),
+    "recall": lambda X, **run: dhub.recall(
+        X, (np.arange(X.shape[0])[:, None] + [1, 2, 3]) % X.shape[0], accept="low-recall", **run
+    ),
     "duplicates": lambda X, **run: dhub.duplicates(X, **run),
     "sampled audit": lambda X, **run: dhub.audit(X, sample=100, **run),
     "queries": lambda X, **run: dhub.knn(X, 5, queries=X[:100], **run),

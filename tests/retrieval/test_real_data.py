@@ -107,5 +107,5 @@ def test_a_norm_on_the_edge_of_the_grid_is_called_unproved():
     x = load_svmlight_file(public_data("splice_scale"))[0].toarray()
     found = dhub.select_p(x, ps=[1, 1.5, 2])
     assert (found.best_p, found.to_dict()["on_edge"]) == (1, True)
-    assert "p = 1 is the edge of the grid, so it is not shown to be a minimum" in " ".join(str(found).split())
+    assert "p = 1 is the edge of the grid, so one beyond it may do better still" in " ".join(str(found).split())
     assert not dhub.select_p(x, ps=[2]).on_edge
