@@ -22,6 +22,10 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural if count != 1 else plural[:-1]}"
+
+
 def points(gain: float) -> str:
     """A difference between two shares."""
     return f"{round(100 * gain, 1) + 0:+.1f}"

@@ -164,7 +164,7 @@ class Result(ABC):
         """How it was computed, and how to repeat it."""
         manifest, entries = self._stored.manifest, dict[str, Text]()
         for role, read in manifest["inputs"].items():
-            entries[role] = describe(read).removeprefix("Read ")
+            entries[role] = describe(read).removeprefix("Read ").replace("\n", ". ")
         settings = {
             name: value for name, value in manifest["parameters"].items() if value is not None and value is not False
         }

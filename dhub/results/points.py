@@ -30,18 +30,21 @@ def text_column(stored: StoredResult, name: str = "texts") -> dict[str, ColumnRe
     return {"text": texts.read} if (texts := StoredIds.of(stored, name)) else {}
 
 
-def with_ids(stored: StoredResult, name: str, rows: ColumnReader) -> dict[str, ColumnReader]:
-    """A column of the corpus's `rows`, and if it has ids, a column of theirs as text. That of −1 is empty."""
-    if not (ids := StoredIds.of(stored)):
-        return {name: rows}
+def looked_up(values: StoredIds, rows: ColumnReader) -> ColumnReader:
+    """The ids or texts of these `rows`, as text. That of −1 is empty."""
 
     def read(start: int, stop: int) -> np.ndarray:
         named = rows(start, stop)
         found = np.full(len(named), "", object)
-        found[named >= 0] = list(map(str, ids.take(named[named >= 0])))
+        found[named >= 0] = list(map(str, values.take(named[named >= 0])))
         return found
 
-    return {name: rows, f"{name}_id": read}
+    return read
+
+
+def with_ids(stored: StoredResult, name: str, rows: ColumnReader) -> dict[str, ColumnReader]:
+    """A column of the corpus's `rows`, and if it has ids, a column of theirs."""
+    return {name: rows} | ({f"{name}_id": looked_up(ids, rows)} if (ids := StoredIds.of(stored)) else {})
 
 
 def frames(n: int, ids: StoredIds | None, own: Mapping[str, ColumnReader], whole: bool) -> Iterator[pd.DataFrame]:

@@ -1,5 +1,6 @@
 """`duplicates` against the definition, on all pairs in float64."""
 
+import re
 from unittest import mock
 
 import numpy as np
@@ -119,6 +120,36 @@ def test_the_default_radius_finds_planted_copies_and_nothing_else(metric):
     result = dhub.duplicates(np.vstack([X, X[:50] + 0.05 * rng.normal(size=(50, 32))]), metric=metric)
     assert result.duplicate_of[2000:].compute().tolist() == list(range(50))
     assert f"50 of 2,050 rows (2.4%) lie within {result.radius:g} of" in str(result).splitlines()[0]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("sizes", [[30] * 50, [1200] + [1] * 800], ids=["augmented", "boilerplate"])
+def test_clumps_of_near_copies_do_not_shrink_the_radius_unseen(metric, sizes):
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(len(sizes), 24)), sizes, axis=0) + 0.01 * rng.normal(size=(sum(sizes), 24))
+    with pytest.raises(dhub.DhubError, match="tight clumps") as refusal:
+        dhub.duplicates(X, metric=metric)
+    joining, parting = map(float, re.findall(r"--radius ([\de.-]*\d)", str(refusal.value)))
+    assert dhub.duplicates(X, joining, metric=metric).keep.compute().sum() == len(sizes)
+    assert dhub.duplicates(X, parting, metric=metric).n_duplicates == 0
+
+
+def test_outliers_and_loose_clusters_leave_a_default_radius():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 24))
+    assert dhub.duplicates(np.vstack([X, X[:3] + 100])).n_duplicates == 0
+    assert dhub.duplicates(X + np.repeat(5 * rng.normal(size=(8, 24)), 25, axis=0)).n_duplicates == 0
+
+
+def test_a_large_clump_of_near_copies_is_no_reason_to_refuse_a_radius():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(1200, 24)), 0.02 * rng.normal(size=(800, 24))])
+    assert dhub.duplicates(X, 1.5).n_duplicates == 799
+
+
+def test_the_table_quotes_a_leaked_query_beside_its_corpus_row():
+    found = dhub.duplicates([0, 5], 0.5, queries=[9, 5.1], show=["zero", "five"], query_show=["nine", "5"]).to_frame()
+    assert found[["text", "duplicate_of_text"]].to_numpy().tolist() == [["nine", ""], ["5", "five"]]
 
 
 @pytest.mark.parametrize(

@@ -175,3 +175,8 @@ def test_the_balanced_test_is_mcnemars_for_equal_classes_and_keeps_its_level_for
     unequal = balancing_weights(np.repeat([0, 1, 2], [260, 30, 10]))
     claims = [weighted_p_value(*(RNG.random((2, 300)) < 0.7), unequal) < 0.05 for _ in range(2000)]
     assert 0.02 < np.mean(claims) < 0.06
+
+
+def test_queries_without_a_label_are_counted_among_the_queries():
+    with pytest.warns(dhub.DhubWarning, match="^1 of 3 queries have no label"):
+        dhub.audit([0, 1, 2, 7, 8, 9], k=2, labels=list("aaabbb"), queries=[1, 2, 8], query_labels=["a", None, "b"])

@@ -200,10 +200,10 @@ class Predictions:
             return None
         predicted = voters.shape[0] - self._votes.summary["n_unpredicted"]
         how = (
-            f" have the label that their {self._votes.summary['k']} nearest neighbours vote for, which ",
+            f" get a label from a vote of their {self._votes.summary['k']} nearest neighbours. ",
             code("--predictions"),
-            " writes to a file. How often it is right takes ",
+            " writes the labels to a file. To learn how often they are right, give ",
             code("--query-labels"),
-            ", if only for some queries.",
+            " for some or all of the queries.",
         )
         return Section("Labels", [Paragraph([strong(f"Predicted: {predicted:,} of {voters.shape[0]:,} queries"), how])])

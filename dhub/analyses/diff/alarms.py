@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dhub.rendering.formats import share
+from dhub.rendering.formats import counted, share
 
 #: Of the rows: so many missing, changed or newly repeated, and so many with another row's vector.
 _MANY, _MANY_MOVED = 0.05, 0.01
@@ -14,10 +14,6 @@ _HARMLESS = 0.02
 #: Added rows stand apart if the earlier rows list them less than this share as often as rows of their own kind.
 _APART, _FEWEST_APART = 0.15, 20
 LISTS = {"new_hubs": "new hubs", "risers": "risers", "gone_hubs": "gone hubs"}
-
-
-def counted(count: int, plural: str) -> str:
-    return f"{count:,} {plural if count != 1 else plural[:-1]}"
 
 
 def _found(diff: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

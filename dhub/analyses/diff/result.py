@@ -10,7 +10,7 @@ import numpy as np
 
 from dhub.analyses.audit.result import Audit
 from dhub.analyses.diff import charts
-from dhub.analyses.diff.alarms import LISTS, counted
+from dhub.analyses.diff.alarms import LISTS
 from dhub.analyses.hubness import charts as hubness_charts
 from dhub.analyses.hubness import hubs, measures
 from dhub.analyses.hubness.result import Hubness
@@ -36,7 +36,7 @@ from dhub.rendering.document import (
     separated,
     strong,
 )
-from dhub.rendering.formats import number, share, signed
+from dhub.rendering.formats import counted, number, share, signed
 from dhub.results.base import Reading, Result
 from dhub.results.points import ColumnReader, PerPoint, stored_columns, text_column
 
@@ -173,8 +173,9 @@ class AuditDiff(Result, PerPoint):
             text = "Alarm: " + "; ".join(alarm["text"] for alarm in self.alarms)
         elif self.alarms is not None:
             text = f"No alarm. {text}"
+        new, gone = self.turnover["new"], self.turnover["gone"]
         turnover = (
-            f"In all, {counted(self.turnover['new'], 'rows')} became hubs and {self.turnover['gone']:,} ceased to be. "
+            f"In all, {counted(new, 'rows')} became {'a hub' if new == 1 else 'hubs'} and {gone:,} ceased to be. "
             "A change is listed if chance would make one as large, anywhere, "
             f"with a probability of at most {self.significance:g}."
         )

@@ -54,7 +54,8 @@ def duplicates(
     ----------
     radius : float, optional
         The largest distance between duplicates. 0 finds exact copies. By default it is a quarter of the usual distance
-        to a tenth neighbour, or a sixteenth under cosine and correlation, which are squares of lengths.
+        to a tenth neighbour, or a sixteenth under cosine and correlation, which are squares of lengths. Where
+        most rows lie in tight clumps of more than ten there is no default, and an error offers two radii.
     queries : like X, optional
         Rows to check against X, such as a test set against its training set. The result then describes the queries.
 

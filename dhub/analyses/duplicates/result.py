@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 from dhub.analyses import quoting
 from dhub.rendering.charts import Chart, bars
 from dhub.rendering.document import Charts, Document, Heading, Headline, Paragraph, Section, Table, named, separated
-from dhub.rendering.formats import distance_name, number, share
+from dhub.rendering.formats import counted, distance_name, number, share
 from dhub.results.base import Result
-from dhub.results.points import ColumnReader, PerPoint, stored_columns, text_column, with_ids
+from dhub.results.points import ColumnReader, PerPoint, looked_up, stored_columns, text_column, with_ids
 from dhub.storage.stored_ids import StoredIds
 
 if TYPE_CHECKING:
@@ -84,17 +84,22 @@ class Duplicates(Result, PerPoint):
     def _point_columns(self) -> tuple[int, dict[str, ColumnReader]]:
         columns = stored_columns(self._stored, keep="keep", duplicate_of="duplicate_of", distance="distance")
         columns |= with_ids(self._stored, "duplicate_of", columns["duplicate_of"])
-        return self.n_queries, columns | text_column(self._stored, "texts" if self.self_join else "query_texts")
+        columns |= text_column(self._stored, "texts" if self.self_join else "query_texts")
+        if texts := StoredIds.of(self._stored, "texts"):
+            columns["duplicate_of_text"] = looked_up(texts, columns["duplicate_of"])
+        return self.n_queries, columns
 
     def _headline(self) -> Headline:
         count = f"{self.n_duplicates:,} of {self.n_queries:,}"
         near = f"within {self.radius:g} of" if self.radius else "at distance 0 from"
+        left = self.n_queries - self.n_duplicates
         if self.self_join:
             text = f"{count} rows ({share(self.duplicate_share)}) lie {near} an earlier row that is kept"
-            outcome = f"Dropping them leaves {self.n_queries - self.n_duplicates:,} rows, no two of which are so close."
+            outcome = f"Dropping them leaves {left:,} rows, no two of which are so close."
+            outcome = outcome if left > 1 else "Dropping them leaves only the first row."
         else:
             text = f"{count} queries ({share(self.duplicate_share)}) lie {near} a corpus row"
-            outcome = f"{self.n_queries - self.n_duplicates:,} queries have no corpus row so close."
+            outcome = f"{left:,} {'query has' if left == 1 else 'queries have'} no corpus row so close."
         default = "The radius is the default, a small share of the usual distance to a tenth neighbour (--radius)."
         return Headline(text, [Paragraph(outcome), Paragraph(default) if self.radius_is_default else None])
 
@@ -112,7 +117,7 @@ class Duplicates(Result, PerPoint):
         headings: list[str | Heading] = [first, "duplicates", "farthest", Heading("such as", words=True)]
         notes = [quoting.notes(group, group["examples"], "≈ ", self.self_join) for group in self.groups]
         table = Table(headings, rows, _SHOWN_GROUPS, notes=notes)
-        groups = f"The duplicates form {self.n_groups:,} group{'' if self.n_groups == 1 else 's'}, the largest first:"
+        groups = f"The duplicates form {counted(self.n_groups, 'groups')}{', the largest first' * (len(rows) > 1)}:"
         return Section("The largest groups", [Paragraph(groups), table]) if rows else None
 
     def _document(self) -> Document:
@@ -128,4 +133,4 @@ class Duplicates(Result, PerPoint):
         by_radius = Section("Smaller radii", [Table(["radius", "duplicates", "share"], rows), Charts(lambda: [chart])])
         queries = "" if self.self_join else f"{self.n_queries:,} queries against "
         subject = f"{queries}{self.n_corpus:,} rows, {distance_name(self.metric, self.p)}"
-        return Document("Duplicates", subject, self._headline(), [by_radius, self._groups()])
+        return Document("Duplicates", subject, self._headline(), [by_radius if self.radius else None, self._groups()])

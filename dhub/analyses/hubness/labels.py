@@ -55,11 +55,14 @@ def class_codes(
             f"The labels make {len(classes):,} classes, and {lone:.0%} of the rows are alone in theirs. "
             "If they are measurements, accuracy and bad hubness mean nothing."
         )
-    if missing := int((codes < 0).sum()):
+    if missing := int((corpus < 0).sum()):
+        role, whose = ("neither vote nor are scored", "row") if self_join else ("do not vote", "query")
         warn(
-            f"{missing:,} of {len(codes):,} rows have no label. They stay in the search, but neither vote nor are "
-            "scored, and a row with only such neighbours counts as wrong."
+            f"{missing:,} of {len(corpus):,} rows have no label. They stay in the search, but {role}, and a {whose} "
+            "with only such neighbours counts as wrong."
         )
+    if not self_join and (missing := len(queries) - len(asked)):
+        warn(f"{missing:,} of {len(queries):,} queries have no label, and are not scored.")
     return {"corpus": corpus, "queries": queries}
 
 

@@ -5,7 +5,7 @@ from dhub.rendering.formats import number, share
 
 #: They claim no harm, which only labels or judgements can show.
 VERDICTS = {
-    "low": "No few points stand far above the rest, though the lists may still be less even than random ones.",
+    "low": "No points stand far above the rest, though the lists may still be less even than random ones.",
     "moderate": "Some points turn up in many more lists than chance allows.",
     "strong": "A few points turn up in very many lists.",
     "extreme": "A handful of points turn up in far more lists than all the rest.",
