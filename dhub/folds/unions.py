@@ -56,7 +56,7 @@ class ListUnions(Fold):
         return FoldCost(kept=size, left=size, fixed=16 * _SLOTS * self.width, nanoseconds=0.05, distances=0)
 
     def start(self, left: Panel) -> Arrays:
-        state = {name: np.zeros((len(left.numbers), self.width), kind) for name, kind in FIELDS.items()}
+        state: Arrays = {name: np.zeros((len(left.numbers), self.width), kind) for name, kind in FIELDS.items()}
         return state | {"least": np.empty((len(left.numbers), 0), np.int32)}
 
     def update(self, state: Arrays, meeting: Meeting) -> None:
