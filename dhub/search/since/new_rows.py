@@ -36,7 +36,7 @@ class _Side:
 class BothWays(Nearer):
     """The columns' lists are those of `Nearer`. Each checkpoint also has the rows' lists among its own columns."""
 
-    layout = "columns"
+    layout = "columns"  # type: ignore[assignment]
 
     @property
     def cost(self) -> FoldCost:

@@ -92,7 +92,9 @@ class _Carried:
         kept = np.flatnonzero(old_rows >= 0)
         old = self.lists.read_rows(old_rows[kept])
         start = gains.read_rows(rows, "0/") if gains else _thresholds(old_rows >= 0, old, self.ranking.k)
-        lists = Lists(self.ranking, numbers(rows), {name: np.require(each, None, "CW") for name, each in start.items()})
+        lists = Lists(
+            self.ranking, numbers(rows), {name: np.require(each, None, ["C", "W"]) for name, each in start.items()}
+        )
         columns = _whole(self.later)[old["indices"]]
         self._enter(lists, kept, old | {"indices": columns})
         new = {name: array[kept] for name, array in lists.arrays.items()}

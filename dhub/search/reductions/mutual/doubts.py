@@ -84,7 +84,11 @@ def _packed(known: Arrays, wanted: np.ndarray) -> Arrays:
     wanted = wanted & ~known["exact"]
     lengths, shape = wanted.sum(axis=1), (len(wanted), in_pieces(wanted.shape[1]))
     first = np.arange(shape[1]) < lengths[:, None]
-    found = {"places": np.full(shape, -1, np.int32), "partners": np.full(shape, -1, np.int32), "radii": np.zeros(shape)}
+    found: Arrays = {
+        "places": np.full(shape, -1, np.int32),
+        "partners": np.full(shape, -1, np.int32),
+        "radii": np.zeros(shape),
+    }
     found["places"][first], found["partners"][first] = np.nonzero(wanted)[1], known["indices"][wanted]
     found["radii"][first] = known["distances"][wanted]
     return found | {"lengths": lengths}
@@ -98,28 +102,38 @@ def _with_counts(search: MutualSearch, name: str, rows: np.ndarray, doubts: _Dou
     return replace(doubts, counts=[*doubts.counts, (Field(pairs, "places", width, np.int64), unions)])
 
 
-def decided(search: MutualSearch, rows: np.ndarray, of_corpus: Graph) -> CheckpointTable | None:
-    """Lists for these queries, exact for those that are not "open". None if sketches are cheaper."""
-    session, name, space, ranking, n = search.session, search.name, search.space, search.ranking, search.corpus.n
-    if not costs.counts_beat_sketches(search, f"{name}.doubts", 2 * len(rows) * search.first_width):
-        return None
-    deeper = np.clip(_ENTRY_SHARE * search.queries.n / len(rows), _LEAST_DEEPER, _MOST_DEEPER)
-    width, title = min(int(deeper * of_corpus.width), n - ranking.own_entries), "Mutual proximity: open rows"
+def _decided(search: MutualSearch, name: str, rows: np.ndarray, width: int, of_corpus: Graph) -> CheckpointTable:
+    session, space, ranking, n = search.session, search.space, search.ranking, search.corpus.n
+    title = "Mutual proximity: open rows"
     row_sets = RowSet(search.queries.source, picked=rows), RowSet(search.corpus.source)
     plain = Ranking(width, skip_self=ranking.skip_self)
-    table = exact_search(session, f"{name}.deeper", title, space, [space.metric], *row_sets, plain)
+    table = exact_search(session, f"{name}-deeper", title, space, [space.metric], *row_sets, plain)
     graph = Graph(table, 0, width, width, n, ranking.skip_self)
     row_sets = lists_as_rows(graph, search.queries.n, rows), lists_as_rows(of_corpus, n)
-    bounds = meet_lists(session, f"{name}.bounds", space, ListUnions(width, n, ranking), *row_sets)
+    bounds = meet_lists(session, f"{name}-bounds", space, ListUnions(width, n, ranking), *row_sets)
     doubts = _Doubts(
-        session.store(f"{name}.open", rows), fields_of(graph), bounds, ranking, frontier(width, n, ranking)
+        session.store(f"{name}-open", rows), fields_of(graph), bounds, ranking, frontier(width, n, ranking)
     )
     shape, reading = (len(rows), width), Field.read_overhead
 
-    pairs = session.table(f"{name}.promising", title, shape, partial(doubts.promising, search.first_width), reading)
-    doubts = _with_counts(search, f"{name}.promising", rows, doubts, pairs)
-    pairs = session.table(f"{name}.rivals", title, shape, doubts.rivals, reading)
+    pairs = session.table(f"{name}-promising", title, shape, partial(doubts.promising, search.first_width), reading)
+    doubts = _with_counts(search, f"{name}-promising", rows, doubts, pairs)
+    pairs = session.table(f"{name}-rivals", title, shape, doubts.rivals, reading)
     count = int(pairs.read("lengths").sum()) + int(pairs.read("beyond").sum())
-    if costs.counts_beat_sketches(search, f"{name}.rivals", count):
-        doubts = _with_counts(search, f"{name}.rivals", rows, doubts, pairs)
-    return session.table(f"{name}.decided", title, shape, doubts.settle, reading + ranking.key_bytes)
+    if costs.counts_beat_sketches(search, f"{name}-rivals", count):
+        doubts = _with_counts(search, f"{name}-rivals", rows, doubts, pairs)
+    return session.table(f"{name}-decided", title, shape, doubts.settle, reading + ranking.key_bytes)
+
+
+def settled(search: MutualSearch, rows: np.ndarray, of_corpus: Graph) -> list[CheckpointTable]:
+    """Tables of lists for these queries, or none if sketches are cheaper. Each has the last one's "open" "rows"."""
+    tables, width = list[CheckpointTable](), 0
+    while len(rows):
+        name, earlier = f"{search.name}.doubts{len(tables)}", width
+        deeper = np.clip(_ENTRY_SHARE * search.queries.n / len(rows), _LEAST_DEEPER, _MOST_DEEPER)
+        width = min(int(deeper * of_corpus.width), search.corpus.n - search.ranking.own_entries)
+        if width < 2 * earlier or not costs.counts_beat_sketches(search, name, 2 * len(rows) * search.first_width):
+            break
+        tables.append(_decided(search, name, rows, width, of_corpus))
+        rows = rows[tables[-1].read("open")]
+    return tables

@@ -41,12 +41,11 @@ def search(
     of_corpus = nearest(depth, corpus)
     of_queries = of_corpus if queries is corpus else nearest(depth, queries)
     table = from_lists(session, f"{name}.listed", space, of_queries, of_corpus, ranking)
-    is_open, patches = table.read("open"), list[CheckpointTable]()
+    is_open = table.read("open")
     # Long runs of equal distances, such as those of copies, are left to the sketches.
-    doubtful = np.flatnonzero(is_open & ~table.read("flat"))
-    if len(doubtful) and (decided := doubts.decided(this, doubtful, of_corpus)):
-        is_open[doubtful] = decided.read("open")
-        patches.append(decided)
+    patches = doubts.settled(this, np.flatnonzero(is_open & ~table.read("flat")), of_corpus)
+    for patch in patches:
+        is_open[patch.read("rows")] = patch.read("open")
     if len(pending := np.flatnonzero(is_open)):
         distinct = len(np.unique(sketches.first_copies(queries, space)[1][pending]))
         sparing = costs.counts_beat_sketches(this, f"{name}.open", distinct * depth)

@@ -7,7 +7,7 @@ import numpy as np
 from dhub.engine.panels import RowSet
 from dhub.folds.lists import Ranking
 from dhub.search.exact import search as exact_search
-from dhub.search.reductions.mutual import costs
+from dhub.search.reductions.mutual.costs import StepCosts
 from dhub.search.reductions.mutual.counts import MutualSearch, in_pieces
 from dhub.search.reductions.mutual.sketches import first_copies
 from dhub.storage.checkpoints import Field
@@ -17,7 +17,7 @@ _ROWS_PER_SAMPLED, _FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_PAIRS = 500, 16, 128, 4
 #: The lists are between so many times as deep as those that are asked for.
 _SHALLOWEST, _DEEPEST = 4, 64
 #: The share of the sketches' cost that the lists must get under, on the best of data and by the sample.
-_WORTH_A_PILOT, _WORTH_IT = 0.4, 0.8
+_WORTH_A_PILOT, _WORTH_IT = 0.3, 0.75
 #: The share of the sample, with the largest unions, from which the rest of the tail is extrapolated.
 _TAIL = 1 / 3
 
@@ -50,23 +50,21 @@ def best_depth(search: MutualSearch) -> int:
     """0 where sketches alone are cheaper."""
     session, k, self_join = search.session, search.ranking.k, search.queries is search.corpus
     n, queries = session.whole_rows(search.corpus.n), session.whole_rows(search.queries.n)
+    costs, listed = StepCosts(search, n), n if self_join else n + queries
 
-    def by_sketches(share: float) -> float:
-        return n * (costs.SKETCH * n + share * queries * (costs.ROUNDS + (0 if self_join else costs.SKETCH)))
+    def by_sketches(rows: float) -> float:
+        return costs.sketches(n if self_join else n + rows) + costs.rounds(rows)
 
-    def of_lists(depth: int) -> float:
-        return (n if self_join else n + queries) * (costs.SEARCH * n + costs.ENTRY * depth)
-
-    def choose() -> dict[str, np.ndarray]:
-        totals = {0: _WORTH_IT * by_sketches(1)}
-        for depth in depths:
-            share, excess = _beyond(unions, depth)
-            counting = costs.of_counts(search, n, share * queries * (excess + search.first_width))
-            totals[depth] = of_lists(depth) + min(counting, by_sketches(share))
-        return {"depth": np.array(min(totals, key=totals.__getitem__))}
+    def by_lists(depth: int) -> float:
+        share, excess = _beyond(unions, depth)
+        rows = share * queries
+        by_counts = costs.lists(rows, 3 * depth) + costs.counts(rows * (excess + k))
+        return costs.lists(listed, depth) + min(by_counts, by_sketches(rows))
 
     depths = [int(each) for each in np.geomspace(_SHALLOWEST * k, _DEEPEST * k, 17) if 2 * each < search.corpus.n]
-    if not depths or of_lists(depths[0]) > _WORTH_A_PILOT * by_sketches(1):
+    if not depths or costs.lists(listed, depths[0]) > _WORTH_A_PILOT * by_sketches(queries):
         return 0
     unions = _kth_unions(search, n)
-    return int(session.remember(f"{search.name}.depth", choose)["depth"])
+    totals = {0: _WORTH_IT * by_sketches(queries)} | {depth: by_lists(depth) for depth in depths}
+    choice = {"depth": np.array(min(totals, key=totals.__getitem__))}
+    return int(session.remember(f"{search.name}.depth", lambda: choice)["depth"])
