@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import phrases
 from dhub.storage.inputs import convert
 
 TOKEN_TABLES = {
@@ -41,6 +42,14 @@ def sentences() -> np.ndarray:
             raise RuntimeError(f"apt knows only {len(texts):,} descriptions. Run `apt-get update` first.")
         np.save(kept, np.random.default_rng(0).permutation(_embedded(texts)))
     return np.load(kept)
+
+
+def real_phrases(count: int) -> np.ndarray:
+    """The first rows of `benchmarks.phrases`, all of which are kept."""
+    kept = Path(os.environ.get("DHUB_BENCH_DIR") or tempfile.gettempdir(), "phrases.npy")
+    if not kept.exists():
+        np.save(kept, phrases.embedded(phrases.texts(10**6)))
+    return np.array(np.load(kept, mmap_mode="r")[:count])
 
 
 def _embedded(texts: list[str]) -> np.ndarray:
@@ -90,12 +99,14 @@ def synthetic(kind: str, n: int, d: int, seed: int = 0) -> np.ndarray:
 
 
 def named(spec: str) -> np.ndarray:
-    """A token table's name, "sentences", or "KIND N×D"."""
+    """A token table's name, "sentences", "phrases N", or "KIND N×D"."""
     if spec == "sentences":
         return sentences()
     if spec in TOKEN_TABLES:
         return token_table(spec)
     kind, _, shape = spec.rpartition(" ")
+    if kind == "phrases":
+        return real_phrases(int(shape.replace(",", "")))
     n, d = map(int, shape.replace(",", "").split("×"))
     return synthetic(kind, n, d)
 

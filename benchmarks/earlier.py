@@ -31,7 +31,9 @@ WORK = [
     ("Gaussian 10,000×128", "distortion(x, x, embedding_metric='manhattan')"),
     ("Gaussian 2,000×64", "dhub audit"),
 ]
-_TARGET, _TURNS = 1.05, 3
+#: These take minutes, so they run only when a word asks for them, and in one turn. They are to get faster.
+LARGE = [("phrases 200,000", "knn(x, metric='cosine')")]
+_TARGET, _LARGE_TARGET, _TURNS = 1.05, 0.667, 3
 #: The first call compiles or loads the kernels.
 _TIMED = """
 import hashlib, sys, time, dhub
@@ -64,10 +66,11 @@ if __name__ == "__main__":
     checkouts = Path(__file__).parents[1], Path(sys.argv.pop(1))
     print(timing.machine())
     timing.header("work", "now, s", "earlier, s", "ratio", "target", "same numbers")
-    for spec, call in WORK:
+    for spec, call in WORK + (LARGE if sys.argv[1:] else []):
         if chosen(label := f"`{call}` on {spec}"):
+            target, count = (_LARGE_TARGET, 1) if (spec, call) in LARGE else (_TARGET, _TURNS)
             with data.stored(data.named(spec)) as store:
-                turns = [[timed(each, store, call) for each in checkouts] for _ in range(_TURNS)]
+                turns = [[timed(each, store, call) for each in checkouts] for _ in range(count)]
             (now, ours), (earlier, theirs) = map(min, zip(*turns, strict=True))
             same = "yes" if ours == theirs else "NO"
-            row([label, now, earlier, now / earlier, against(now / earlier, _TARGET, at_most=True), same])
+            row([label, now, earlier, now / earlier, against(now / earlier, target, at_most=True), same])

@@ -59,7 +59,7 @@ def speed(rows: str = "500000") -> None:
         dhub.audit(x[3:3030], since=dhub.audit(x[:3000]))  # compiles the kernels
         tell("a fresh audit", fresh := audit(old, "fresh"))
         update = audit(new, "update", "--since", f"{old}.fresh")
-        tell("1% added and 0.1% deleted", update, against(fresh[0] / update[0], 8))
+        tell("1% added and 0.1% deleted", update, against(fresh[0] / update[0], 10))
         tell("nothing changed", audit(new, "same", "--since", f"{old}.update"))
         reading = clocked(partial(subprocess.run, [sys.executable, "-c", _READ_ONCE, new], check=True))
         row(["reading the data once, with Dask", *reading.tolist(), "", *(fresh / reading).tolist(), ""])

@@ -67,6 +67,15 @@ def on_minilm() -> None:
                 row([label, ours, plain, ours / plain, against(ours / plain, 2.5, at_most=True)])
 
 
+def on_phrases() -> None:
+    for metric in ("cosine", "euclidean"):
+        if chosen(label := f"mp on 60,000 phrases, {metric}, over dhub's plain search"):
+            with data.stored(data.real_phrases(60_000)) as store:
+                search = partial(dhub.knn, store, metric=metric)
+                ours, plain = (best_of(partial(search, reduction=name), 2, 120) for name in ("mp", None))
+            row([label, ours, plain, ours / plain, against(ours / plain, 6, at_most=True)])
+
+
 def growth() -> None:
     for kind in ("Gaussian", "log-normal", "tenth identical"):
         if chosen(label := f"mp on {kind} × 64: exponent from {SIZES[0]:,} to {SIZES[1]:,} rows"):
@@ -122,5 +131,6 @@ if __name__ == "__main__":
     for name in ("mp", "ls"):
         dhub.knn(data.synthetic("Gaussian", 500, 64), reduction=name)
     on_minilm()
+    on_phrases()
     growth()
     ties()

@@ -17,7 +17,7 @@ from dhub.kernels.compiler import cpu_has
 VNNI = cpu_has("avx512vnni")
 FAST = 6 if VNNI else 3
 #: The share of its ratio at k = 10 that a search is to keep at k = 100.
-LONG_LISTS = 2 / 3
+LONG_LISTS = 3 / 4
 EUCLIDEAN, COSINE = {"metric": "euclidean"}, {"metric": "cosine"}
 #: Input, metric, the target at k = 10, and whether k = 100 is timed too.
 WORK: list[tuple[str, dict, float, bool]] = [
@@ -31,6 +31,7 @@ WORK: list[tuple[str, dict, float, bool]] = [
     ("Gaussian 10,000×256", {"p": 0.5}, 40, False),
 ]
 LARGE: list[tuple[str, dict, float, bool]] = [
+    ("phrases 200,000", COSINE, FAST, True),
     *((f"Gaussian {size}", how, FAST, True) for size in ("100,000×768", "200,000×128") for how in (EUCLIDEAN, COSINE)),
     ("Gaussian 10,000×256", {"p": 0.7}, 10, False),
     *((f"{kind} 60,000×128", EUCLIDEAN, 1, False) for kind in ("half identical", "one wild feature", "small integers")),
