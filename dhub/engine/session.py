@@ -6,7 +6,7 @@ import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -204,12 +204,31 @@ class Session:
         beside the sources that it reads `whole`.
         """
         fixed_bytes += reading_bytes(whole=whole)
-        found: dict[int, _T] = {}
-        tasks = (Task(partial(call, rows), tag=rows.start) for rows in self.spans(shape, fixed_bytes))
-        keep = (lambda _, result: receive(result)) if receive else found.__setitem__
+        calls = [partial(call, rows) for rows in self.spans(shape, fixed_bytes)]
         title = "Scan: " + funcname(call).strip("_").replace("_", " ")
-        self.gather(title, tasks, keep, resources=self._for_spans(shape, fixed_bytes)[0])
-        return [found[start] for start in sorted(found)]
+        return self.each(title, calls, self._for_spans(shape, fixed_bytes)[0], receive)
+
+    def each(
+        self, title: str, calls: Sequence[Callable[[], _T]], resources: Resources, receive: Callable[[_T], None] | None = None
+    ) -> list[_T]:
+        """What the calls give, in order, unless `receive` takes it. Each may hold `resources.task_bytes`."""
+        found: dict[int, _T] = {}
+        keep = (lambda _, result: receive(result)) if receive else found.__setitem__
+        self.gather(title, (Task(call, tag=at) for at, call in enumerate(calls)), keep, resources=resources)
+        return [found[at] for at in sorted(found)]
+
+    def make(
+        self,
+        title: str,
+        savers: Mapping[str, tuple[Callable[[], None], float]],
+        resources: Resources,
+        bar: Progress | None = None,
+    ) -> None:
+        """For each checkpoint that is missing, run the call that saves it. Each call has a weight for the bar."""
+        if bar:
+            bar.advance(sum(weight for name, (_, weight) in savers.items() if name in self.saved), resumed=True)
+        tasks = [Task(*saver, name) for name, saver in savers.items() if name not in self.saved]
+        self.gather(self._task_name(title), tasks, lambda name, _: self.saved.add(name), bar, resources)
 
     def blocks(self, name: str, shape: tuple[int, int], fixed_bytes: int = 0) -> Blocks:
         """The `spans` of the table with this name, which stay as they are when it is resumed."""
@@ -223,14 +242,21 @@ class Session:
         blocks = self.blocks(name, shape, fixed_bytes)
         names = [f"{name}.{at}" for at in range(len(blocks))]
         resources = self._for_spans((1, blocks.step * (shape[1] + 1) - 1), fixed_bytes)[0]
+        savers = {
+            each: (partial(_save, self.checkpoints, each, compute, block), len(block))
+            for each, block in zip(names, blocks, strict=True)
+        }
         with self.progress(title, blocks.count) as bar:
-            missing = [(block, tag) for block, tag in zip(blocks, names, strict=True) if tag not in self.saved]
-            bar.advance(blocks.count - sum(len(block) for block, _ in missing), resumed=True)
-            tasks = (
-                Task(partial(_save, self.checkpoints, tag, compute, block), len(block), tag) for block, tag in missing
-            )
-            self.gather(self._task_name(title), tasks, lambda tag, _: self.saved.add(tag), bar, resources)
+            self.make(title, savers, resources, bar)
         return CheckpointTable(self.checkpoints, names, blocks.count, blocks.step)
+
+    def finished(self, name: str, rows: int) -> CheckpointTable | None:
+        """The `table` with this name, if all of it is there, so that what it was made from may be gone."""
+        if f"{name}.plan" not in self.saved:
+            return None
+        blocks = self.blocks(name, (rows, 1))
+        names = [f"{name}.{at}" for at in range(len(blocks))]
+        return CheckpointTable(self.checkpoints, names, rows, blocks.step) if self.saved.issuperset(names) else None
 
     def gather(
         self,
@@ -274,6 +300,10 @@ class Session:
         present = self.saved.intersection(names)
         with_retries(partial(self.checkpoints.discard, present))
         self.saved -= present
+
+    def discard_stages(self, name: str, kept: Iterable[str] = ()) -> None:
+        """All checkpoints under this name, but for some."""
+        self.discard({each for each in self.saved if each.startswith(f"{name}.")}.difference(kept))
 
     def reserve(self, size: float, purpose: str) -> None:
         """Refuse unless the calling process has room for so many bytes between passes."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dhub.kernels import rescale
-from dhub.kernels.compiler import helper, kernel
+from dhub.kernels.compiler import helper, inlined, kernel
 from dhub.kernels.lists import LISTS, NEAREST, offer, offer_copies, settle, worst
 from dhub.kernels.memory import (
     MASK_BITS,
@@ -165,8 +165,17 @@ def _wait(queries: Record, i: int, key: Any, j: int) -> bool:
     return count + 1 == queries.capacity
 
 
+@inlined
+def wait_or_decide(
+    pair: Record, a: Record, queries: Record, i: int, b: Record, corpus: Record, j: int, key: Any
+) -> None:
+    """Let a pair wait if its bound reaches row i's threshold, and make room if that fills the row's buffer."""
+    if key <= floats(queries.thresholds)[i] and _wait(queries, i, key, j):
+        _decide(pair, a, queries, i, b, corpus, queries.capacity * 5 // 8)
+
+
 @helper
-def _passing(
+def passing(
     pair: Record, left: Record, right: Record, mode: int, row: int, column: int, tile: Pointer, places: Pointer
 ) -> int:
     """List the places in a tile whose bounds reach either row's threshold."""
@@ -201,10 +210,9 @@ def _admit(
 ) -> None:
     for at in range(count):
         key, i, j = tile[places[at]], row + places[at] // TILE_COLS, column + places[at] % TILE_COLS
-        if key <= floats(left.thresholds)[i] and _wait(left, i, key, j):
-            _decide(pair, pair.left, left, i, pair.right, right, left.capacity * 5 // 8)
-        if key <= floats(right.thresholds)[j] and (mode != DIAGONAL or i != j) and _wait(right, j, key, i):
-            _decide(pair, pair.right, right, j, pair.left, left, right.capacity * 5 // 8)
+        wait_or_decide(pair, pair.left, left, i, pair.right, right, j, key)
+        if mode != DIAGONAL or i != j:
+            wait_or_decide(pair, pair.right, right, j, pair.left, left, i, key)
 
 
 @kernel
@@ -250,7 +258,7 @@ def sweep(
                     rights[metric_index],
                     shift(tile, pairs[metric_index].metric_index * TILE),
                 )
-                count = _passing(each, left, right, mode, row, column, keys, places)
+                count = passing(each, left, right, mode, row, column, keys, places)
                 passed += count
                 if count and folds:
                     if loose:

@@ -9,6 +9,7 @@ from dhub.engine import plan
 from dhub.engine.budget import Resources
 from dhub.engine.costs import Pass, RowSetCost
 from dhub.engine.pruning import shuffle
+from dhub.engine.pruning.ordering import RECORD_BYTES
 from dhub.engine.pruning.visits import CENTRE_BYTES, ROW_BYTES
 from dhub.engine.simulation import traffic
 from dhub.engine.space import Space
@@ -45,7 +46,7 @@ class Forecast:
         return [self.work.columns] + ([self.work.rows] if not self.work.self_join else [])
 
     def _copy_bytes(self, row_set: RowSetCost) -> float:
-        return row_set.count * (self.space.width * self.space.dtype.itemsize + row_set.extra_bytes + 8)
+        return row_set.count * (self.space.width * self.space.dtype.itemsize + row_set.extra_bytes + RECORD_BYTES)
 
     @property
     def panel_rows(self) -> int:

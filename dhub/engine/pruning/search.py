@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -15,8 +14,9 @@ from dhub.engine.passes import describe
 from dhub.engine.pruning import pilot, shuffle
 from dhub.engine.pruning.centres import nearest_centre
 from dhub.engine.pruning.forecast import Forecast
+from dhub.engine.pruning.ordering import Ordered, by_region, ordered
 from dhub.engine.pruning.regions import Regions
-from dhub.engine.pruning.visits import Ordered, Visits
+from dhub.engine.pruning.visits import Visits
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.folds.search import Nearest
@@ -24,7 +24,7 @@ from dhub.gpu import backend
 from dhub.metrics.triangle import Triangle
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.source import Source
-from dhub.storage.subset import numbers, take
+from dhub.storage.subset import take
 
 #: A memory budget that stands in no search's way.
 _AMPLE_BYTES = 2**50
@@ -36,11 +36,8 @@ def search(
     session: Session, name: str, title: str, fold: Nearest, space: Space, rows: RowSet, columns: RowSet
 ) -> CheckpointTable:
     """What `session.run` gives, bit for bit, but without the pairs that bounds rule out where a pilot finds it pays."""
-    if f"{name}.done" in session.saved:
-        blocks = session.blocks(f"{name}.lists", (rows.count, 1))
-        return CheckpointTable(
-            session.checkpoints, [f"{name}.lists.{at}" for at in range(len(blocks))], blocks.count, blocks.step
-        )
+    if table := session.finished(f"{name}.lists", rows.count):
+        return table
     rows, columns = session.stored(name, rows, columns)
     forecast = Forecast(describe(title, fold, [space], rows, columns), space, session.resources)
     is_new = session.saved.isdisjoint([f"{name}.plan", f"{name}.centres"])
@@ -54,9 +51,7 @@ def search(
     if f"{name}.centres" not in session.saved:
         return session.run(name, title, fold, space, rows, columns)
     table = _in_order(session, name, forecast, fold, rows, columns)
-    session.remember(f"{name}.done", dict)
-    kept = {f"{name}.done", f"{name}.lists.plan", *table.names}
-    session.discard([each for each in session.saved if each.startswith(f"{name}.") and each not in kept])
+    session.discard_stages(name, [f"{name}.lists.plan", *table.names])
     return table
 
 
@@ -96,24 +91,11 @@ def _in_order(
     return shuffle.merged(session, f"{name}.lists", "Restoring the order", runs, order, work.cost.kept)
 
 
-def _run_of(space: Space, row_set: RowSet, record: np.dtype, places: Source, part: range) -> Arrays:
-    rows, records = row_set.rows(part), np.empty(len(part), record)
-    records["values"], records["number"], records["place"] = (
-        space.read(row_set.source, rows),
-        numbers(rows),
-        numbers(part),
-    )
-    if row_set.statistics:
-        records["statistics"] = take(row_set.statistics, rows)
-    return shuffle.as_run({"records": records}, take(places, part)[:, 0])
-
-
 def _ordered(session: Session, name: str, space: Space, row_set: RowSet, centres: Source) -> tuple[np.ndarray, Ordered]:
     """The row set's rows by region, and a copy of them in that order."""
     nearest = session.run(f"{name}.nearest", "Finding regions", nearest_centre(space), space, row_set, RowSet(centres))
     labels = nearest.read("0/indices")[:, 0].astype(np.min_scalar_type(centres.shape[0]))
-    # Copies of a row share a region, and lists need them in the order of their numbers.
-    order = np.argsort(labels, kind="stable").astype(np.int32)
+    order, places = by_region(labels)
 
     def regions() -> Arrays:
         lengths = Triangle(space.metric, centres.shape[1]).lengths(nearest.read("0/values")[order, 0])
@@ -121,16 +103,4 @@ def _ordered(session: Session, name: str, space: Space, row_set: RowSet, centres
         return Regions.of(np.bincount(labels, minlength=centres.shape[0]), lengths, statistics).arrays
 
     session.remember(f"{name}.regions", regions)
-    places = np.empty_like(order)
-    places[order] = np.arange(row_set.count)
-    statistics = ("statistics", np.float64, (row_set.statistics.shape[1] if row_set.statistics else 0,))
-    record = np.dtype(
-        [statistics, ("values", space.dtype, centres.shape[1:]), ("number", np.int32), ("place", np.int32)]
-    )
-    compute = partial(_run_of, space, row_set, record, session.store(f"{name}.places", places))
-    runs = session.table(
-        f"{name}.runs", "Sorting the rows", shuffle.shape_for(row_set.count, record.itemsize), compute, space.overhead
-    )
-    table = shuffle.merged(session, f"{name}.copy", "Joining the regions", runs, places, record.itemsize)
-    session.bytes_read += int(row_set.cost([space]).read_bytes(range(row_set.count))) + row_set.count * record.itemsize
-    return order, Ordered(table, record, f"{name}.regions")
+    return order, ordered(session, name, space, row_set, places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,8 @@ from dhub.arrays import Arrays
 from dhub.engine.budget import Resources
 from dhub.engine.session import Session
 from dhub.storage.checkpoints import PIECE_BYTES, CheckpointTable, Field
+from dhub.storage.source import Source
+from dhub.storage.subset import take
 
 #: `Session.spans` counts entries of this many bytes. A record is held four times on its way to storage.
 _ENTRY_BYTES, _COPIES = 100, 4
@@ -55,3 +58,27 @@ def merged(
     ]
     splits = session.store(f"{name}.cuts", np.column_stack(counts).cumsum(axis=0))
     return session.table(name, title, shape, partial(_collect, runs, splits, blocks.step), Field.read_overhead)
+
+
+def _run_of(read: Callable[[range], Arrays], places: Source, rows: range) -> Arrays:
+    return as_run(read(rows), take(places, rows)[:, 0])
+
+
+def moved(
+    session: Session,
+    name: str,
+    what: str,
+    read: Callable[[range], Arrays],
+    places: np.ndarray,
+    record_bytes: float,
+    reading_bytes: int = Field.read_overhead,
+) -> CheckpointTable:
+    """A table that has the record which `read` gives for row i at `places[i]`."""
+    shape = shape_for(len(places), record_bytes)
+    if table := session.finished(name, len(places)):
+        return table
+    compute = partial(_run_of, read, session.store(f"{name}-places", places))
+    runs = session.table(f"{name}-runs", f"Sorting {what}", shape, compute, reading_bytes)
+    table = merged(session, name, f"Joining {what}", runs, places, record_bytes)
+    session.discard([*runs.names, f"{name}-places"])
+    return table

@@ -11,7 +11,8 @@ import numpy as np
 from dhub.arrays import Arrays
 from dhub.engine.cache import PanelCache, cache_of
 from dhub.engine.costs import PassPlan
-from dhub.engine.panels import Loader, RowSet
+from dhub.engine.panels import Loader
+from dhub.engine.pruning.ordering import Ordered, panel_of
 from dhub.engine.pruning.regions import Regions
 from dhub.engine.pruning.shuffle import as_run
 from dhub.engine.schedule import Merge, Visit
@@ -22,7 +23,6 @@ from dhub.metrics.points import Points
 from dhub.metrics.screens import Pairing
 from dhub.metrics.triangle import Triangle
 from dhub.storage.checkpoints import CheckpointTable, piece_rows
-from dhub.storage.inputs import ArraySource
 
 #: The most regions in a panel, and the most that its rows are bounded against at a time.
 _AT_ONCE = 32
@@ -30,17 +30,6 @@ _AT_ONCE = 32
 CENTRE_BYTES = ROW_BYTES = _AT_ONCE * 8 * 6
 #: Half regions around a row, among which its first threshold is found.
 _REACH = 3
-
-
-@dataclass(frozen=True)
-class Ordered:
-    """A copy of one row set in the order of its regions."""
-
-    #: Its field "records" has records of a row's "values", "statistics", "number" and former "place" in the row set.
-    table: CheckpointTable
-    record: np.dtype
-    #: The checkpoint of its `Regions`.
-    regions: str
 
 
 class _Pages:
@@ -62,7 +51,7 @@ class _Pages:
             first = int(places[at] - (places[at] - top) % height)
             rows = range(first, min(first + height, top + table.step, table.rows))
             page = self._cache.get(
-                (row_set.regions, first), len(rows) * row_set.record.itemsize, partial(self._read, table, rows)
+                (row_set.name, first), len(rows) * row_set.record.itemsize, partial(self._read, table, rows)
             )
             stop = int(np.searchsorted(places, rows.stop))
             parts.append(page.take(places[at:stop] - first))
@@ -79,6 +68,7 @@ class Visits:
     plan: PassPlan
     fold: Nearest
     space: Space
+    #: Each has the checkpoint of its `Regions` under its name.
     rows: Ordered
     columns: Ordered
     #: The checkpoint of the centres.
@@ -99,11 +89,11 @@ class _RegionTask:
     def __init__(self, visits: Visits, cache: PanelCache) -> None:
         self._visits, self._fold, space, checkpoints = visits, visits.fold, visits.space, visits.rows.table.checkpoints
         self._queries, self._corpus = (
-            Regions(**checkpoints.load(row_set.regions)) for row_set in (visits.rows, visits.columns)
+            Regions(**checkpoints.load(f"{row_set.name}.regions")) for row_set in (visits.rows, visits.columns)
         )
         self._centres = space.metric.points(checkpoints.load(visits.centres)["values"])
         self._triangle = Triangle(space.metric, int(space.width))
-        self._loader = Loader([space], visits.plan.panel_cost.lean, self._fold.groups_copies)
+        self._loader = Loader([space])
         self.pages = _Pages(cache)
 
     def cut(self, block: range) -> Iterator[range]:
@@ -120,10 +110,7 @@ class _RegionTask:
             start = stop
 
     def _panel(self, records: np.ndarray) -> Panel:
-        statistics = ArraySource(records["statistics"]) if records["statistics"].size else None
-        everything = range(len(records))
-        panel = self._loader.load(RowSet(ArraySource(records["values"]), statistics), everything, everything)
-        return replace(panel, numbers=records["number"].astype(np.int64))
+        return panel_of(self._visits.space, records, records["hash"], lean=self._visits.plan.panel_cost.lean)
 
     def _to_centres(self, points: Points, centres: Points) -> Pairing:
         return Pairing([self._visits.space.metric], points, centres, self._visits.space.frame)
