@@ -49,10 +49,9 @@ def sample_of(session: Session, name: str, space: Space, source: Source, picked:
     return Field(table, "values", width, space.dtype)
 
 
-def _means(sample: Source, labels: np.ndarray) -> np.ndarray:
+def _means(sample: Source, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     from scipy.sparse import csr_array
 
-    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     means = np.zeros((len(sizes), sample.shape[1]))
     # The steps do not depend on the budget, so neither does the rounding.
     for rows in Blocks(len(labels), max(SPAN_BYTES // sample.row_bytes, 1)):
@@ -61,14 +60,15 @@ def _means(sample: Source, labels: np.ndarray) -> np.ndarray:
     return means
 
 
-def fitted(session: Session, name: str, space: Space, sample: Source, first: np.ndarray) -> np.ndarray:
-    """From the sample's rows `first`. A centre that no row is nearest to is dropped."""
+def fitted(session: Session, name: str, space: Space, sample: Source, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centres, which start as the sample's rows `first`, and how many of its rows each has. None is left empty."""
     centres = take(sample, first)
     for step in range(ITERATIONS):
         sides = RowSet(sample), RowSet(session.store(f"{name}.{step}.centres", centres))
         nearest = session.run(f"{name}.{step}", "Placing the centres", nearest_centre(space), space, *sides)
-        centres = _means(sample, nearest.read("0/indices")[:, 0]).astype(space.dtype)
-    return centres
+        _, labels, sizes = np.unique(nearest.read("0/indices")[:, 0], return_inverse=True, return_counts=True)
+        centres = _means(sample, labels, sizes).astype(space.dtype)
+    return centres, sizes
 
 
 def along_a_path(centres: np.ndarray) -> np.ndarray:

@@ -41,7 +41,8 @@ def rank_among(probes: np.ndarray, regions: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Sample:
-    #: The sampled rows' places, and their exact lists.
+    #: The sampled rows' numbers and places, and their exact lists.
+    numbers: np.ndarray
     places: np.ndarray
     indices: np.ndarray
     values: np.ndarray
@@ -79,7 +80,7 @@ class Sample:
         if len(rows):
             ranks = rank_among(rows_of(session, source, self.places[rows]), regions[missed])
             if places is not None:
-                own = regions[np.argsort(places)[self.places[rows]]]
+                own = regions[self.numbers[rows]]
                 ranks = np.minimum(ranks, rank_among(rows_of(session, source, places[missed]), own))
             np.add.at(gains, (rows, ranks + 1), 1 / len(columns))
         return np.minimum(now[:, None] + gains[:, :-1].cumsum(axis=1), 1).T

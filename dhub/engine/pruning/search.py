@@ -41,7 +41,7 @@ def search(
     rows, columns = session.stored(name, rows, columns)
     forecast = Forecast(describe(title, fold, [space], rows, columns), space, session.resources)
     is_new = session.saved.isdisjoint([f"{name}.plan", f"{name}.centres"])
-    if is_new and _has_bounds(fold, space, rows, columns):
+    if is_new and has_bounds(fold, space, rows, columns):
         if obstacle := _obstacle(session, forecast, fold):
             log.info("%s: all pairs are compared, even if the rows are clustered, since %s.", title, obstacle)
         elif session.orderable is not None:
@@ -68,7 +68,7 @@ def _obstacle(session: Session, forecast: Forecast, fold: Nearest) -> str | None
     return None
 
 
-def _has_bounds(fold: Nearest, space: Space, *row_sets: RowSet) -> bool:
+def has_bounds(fold: Nearest, space: Space, *row_sets: RowSet) -> bool:
     metric, bare = space.metric, not any(row_set.attached or row_set.images or row_set.partners for row_set in row_sets)
     obeys = metric.triangle is not None and not metric.can_overflow(space.frame.magnitude, space.width or 1)
     return fold.has_bounds and bare and obeys and not space.sparse
