@@ -1,6 +1,8 @@
 """The defaults that the functions, the commands and the analyses share."""
 
 K = 10
+#: The `min_recall` that exact runs and their plans suggest.
+USUAL_RECALL = 0.95
 TIES = "nearest"
 #: Where hubness is measured, which ties that go to the lower row would make out of nothing.
 HUBNESS_TIES = "hash"

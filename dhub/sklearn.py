@@ -1,4 +1,4 @@
-"""dhub's exact neighbour graphs as a scikit-learn transformer. docs/pipelines.md shows it at work."""
+"""dhub's neighbour graphs as a scikit-learn transformer. docs/pipelines.md shows it at work."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ from dhub.engine.execution import execute
 from dhub.engine.options import RunOptions
 from dhub.errors import DhubWarning, InputError
 from dhub.metrics.points import fingerprint
+from dhub.search.approximate import RecallGoal
 from dhub.search.reductions.choice import Fitted, choose
+from dhub.search.reductions.table import MutualProximity
 from dhub.search.requests import search_inputs
 from dhub.storage.inputs import ArraySource
 
@@ -42,7 +44,7 @@ def _row_keys(X: Rows) -> np.ndarray:
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Turns rows into the sparse graph of their exact nearest training rows, for `metric="precomputed"`.
+    """Turns rows into the sparse graph of their nearest training rows, for `metric="precomputed"`.
 
     A row that equals a training row gets that row first, at 0, and then its neighbours in the self-join.
     Any other row is a query of `dhub.knn`.
@@ -58,6 +60,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     ----------
     n_samples_fit_ : int
         The number of training rows.
+    recall_ : float
+        The measured recall of the training rows' lists, which is 1 unless `min_recall` made them approximate.
     shift_ : float
         What is added to signed values, such as those of "csls", so that none is negative.
 
@@ -77,6 +81,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         p: float | None = None,
         reduction: str | Remedy | None = None,
         reduction_k: int = defaults.REDUCTION_K,
+        min_recall: float | None = None,
         ties: str = defaults.TIES,
         seed: int = defaults.SEED,
         memory: str | int | None = None,
@@ -90,6 +95,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.p = p
         self.reduction = reduction
         self.reduction_k = reduction_k
+        self.min_recall = min_recall
         self.ties = ties
         self.seed = seed
         self.memory = memory
@@ -124,9 +130,10 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             raise InputError(f"n_neighbors={k} must be below the number of training rows, n_samples={X.shape[0]}.")
         # Kept as fitted, so that a later set_params cannot give new rows another distance than training rows.
         search = {name: getattr(self, name) for name in ("metric", "p", "reduction", "reduction_k", "ties", "seed")}
-        search["accept"] = self.accept
+        search |= {"min_recall": self.min_recall, "accept": self.accept}
         search |= self._fitted_reduction(X, search)
-        indices, distances = knn(X, k, **search, **self._running())._lists()
+        graph = knn(X, k, **search, **self._running())
+        (indices, distances), self.recall_ = graph._lists(), graph.recall
         self._search, self._mode, self._training, self._keys = search, mode, X, _row_keys(X)
         self._by_key = np.argsort(self._keys, kind="stable")
         self.shift_ = shift_for(distances)
@@ -170,8 +177,11 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         checked = DECLARED["knn"].signature.bind(X, **search).arguments
         metric, choice = choose(self.reduction, self.metric, self.p, checked["reduction_k"], None)
         assert choice
+        goal = RecallGoal.of(checked["min_recall"], checked["seed"], choice.k, metric, choice)
+        if self.min_recall and isinstance(choice.reduction, MutualProximity):  # its statistics take all pairs
+            return {}
         inputs = search_inputs(checked["X"], metric, metric_is_default=False)
-        job = remedy_job(inputs, metric, choice, checked["ties"], checked["seed"], for_index=False)
+        job = remedy_job(inputs, metric, choice, checked["ties"], checked["seed"], for_index=False, goal=goal)
         remedy = execute(job, RunOptions(**self._running()))
         return {"reduction": replace(Fitted.of(remedy).in_memory(), for_like_rows=True)}
 

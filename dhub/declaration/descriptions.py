@@ -62,6 +62,9 @@ vote_k : int
     How many neighbours vote on a point's label.
 sample : int, optional
     Estimate from this many rows, with 95% intervals, where the exact result would take too long.
+min_recall : float, optional
+    Compare only some of the pairs, until a sample shows that the lists hold at least this share of the true
+    neighbours, such as 0.95. For large, dense data. Without it the lists are exact.
 ties : str
     How equal values are ordered: nearest (by the primary distance and then the row), hash (by the primary distance
     and then a seeded hash of the ids or row numbers), index, or random.

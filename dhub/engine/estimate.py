@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dhub import defaults
 from dhub.engine import plan
 from dhub.engine.budget import Resources
 from dhub.engine.costs import Pass, RowSetCost
@@ -23,6 +24,8 @@ from dhub.engine.job import Job
 from dhub.engine.lazy_inputs import previewed
 from dhub.engine.opening import open_inputs, open_session, validate_inputs
 from dhub.engine.options import RunOptions
+from dhub.engine.probing.forecast import ProbingCost
+from dhub.engine.probing.traffic import usual_traffic
 from dhub.engine.pruning import pilot
 from dhub.engine.pruning.forecast import Forecast
 from dhub.engine.runners.threads import ThreadRunner
@@ -53,6 +56,7 @@ class _Trial(NamedTuple):
     result_bytes: int
     orderable: dict[int, Space]
     reserved: list[tuple[int, float, str]]
+    probable: dict[tuple[str, int, int], tuple[Space, int, float | None]]
 
 
 def _head(dataset: Dataset, rows: int, square: bool) -> Dataset:
@@ -81,12 +85,14 @@ def _trial(job: Job, datasets: Mapping[str, Dataset], counts: Mapping[str, int],
         session = Session(runner, False)
         session.keep_checkpoints_in(folder.fresh())
         session.orderable = orderable = dict[int, Space]()
+        session.probable = {}
         session.full_counts = {datasets[role].source.shape[0]: counts[role] for role in reversed(list(counts))}
         began = time.perf_counter()
         part = (job.trial or job.compute)(session, validate_inputs(job.inputs, session, datasets))
         size = sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in part.arrays.values())
         passes = [each.work for each in session.plans]
-        return _Trial(time.perf_counter() - began, passes, session.pilots, size, orderable, session.reserved)
+        seconds = time.perf_counter() - began
+        return _Trial(seconds, passes, session.pilots, size, orderable, session.reserved, session.probable)
 
 
 def _cost(passes: list[Pass]) -> float:
@@ -116,6 +122,19 @@ def _projected(work: Pass, resources: Resources, ordered: Forecast | None) -> di
         "bytes_read": int(outcome.bytes_read),
         "bytes_written": int(outcome.bytes_written),
         "upper_bound": ordered is not None,
+    }
+
+
+def _probed(cost: ProbingCost, space: Space, resources: Resources) -> dict[str, Any]:
+    outcome = usual_traffic(cost, space, resources)
+    return {
+        "title": cost.work.title,
+        "pairs": int(cost.work.rows.count * (cost.centres + sum(cost.usual_widths) * cost.region_rows)),
+        "tasks": outcome.tasks,
+        "threads": resources.slots,
+        "bytes_read": int(outcome.bytes_read),
+        "bytes_written": int(outcome.bytes_written),
+        "upper_bound": False,
     }
 
 
@@ -176,7 +195,7 @@ def _extrapolate(
     datasets: Mapping[str, Dataset],
     resources: Resources,
 ) -> dict[str, Any]:
-    (half_seconds, half_passes, *_), (seconds, passes, pilots, result_bytes, orderable, _) = trials
+    (half_seconds, half_passes, *_), (seconds, passes, pilots, result_bytes, orderable, _, probable) = trials
     full = {sizes[role]: counts[role] for role in reversed(list(counts))}
     sample = job.sample
     growth = max(counts[role] / sizes[role] for role in counts) if counts else 1
@@ -195,7 +214,17 @@ def _extrapolate(
     excess = _cost(passes) - 2 * _cost(half_passes)
     paired = (seconds - 2 * half_seconds) * _cost(passes) / excess if excess > 0.2 * _cost(passes) else seconds
     paired = min(max(paired, seconds / 3), seconds)
-    total = paired * _cost(whole) / max(_cost(passes), 1) + (seconds - paired) * growth
+    probed, asked = dict[int, tuple[ProbingCost, Space]](), None
+    for at, (tried, work) in enumerate(zip(passes, whole, strict=True)):
+        if found := probable.get((tried.title, tried.rows.count, tried.columns.count)):
+            space, k, asked = found
+            if (cost := ProbingCost(work, space.width, k, asked or defaults.USUAL_RECALL)).usually_pays:
+                probed[at] = cost, space
+    saved = sum(cost.work.nanoseconds - cost.usual for cost, _ in probed.values())
+    exact, approximate = (
+        paired * nanoseconds / max(_cost(passes), 1) + (seconds - paired) * growth
+        for nanoseconds in (_cost(whole), _cost(whole) - saved)
+    )
     stored = sum(counts[role] * dataset.source.row_bytes for role, dataset in datasets.items())
     stored += sum(int(row_set.read_bytes(range(row_set.count))) for row_set in map(grown, pilots))
     listed: list[dict[str, Any]] = [
@@ -211,7 +240,10 @@ def _extrapolate(
     ]
     sampled = cache(lambda: sample_of(next(iter(datasets.values())).source))
     for at, work in enumerate(whole):
-        listed.append(_projected(work, resources, _might_order(work, orderable.get(at), sampled, resources)))
+        if asked and at in probed:
+            listed.append(_probed(*probed[at], resources))
+        else:
+            listed.append(_projected(work, resources, _might_order(work, orderable.get(at), sampled, resources)))
     threads = max(listed, key=lambda each: each["pairs"])["threads"]
     return {
         "passes": listed,
@@ -221,6 +253,9 @@ def _extrapolate(
         "bytes_read": sum(each["bytes_read"] for each in listed),
         "bytes_written": sum(each["bytes_written"] for each in listed) + int(result_bytes * growth),
         "upper_bound": any(each["upper_bound"] for each in listed),
-        "estimated_seconds": total / threads,
+        "estimated_seconds": (approximate if asked else exact) / threads,
+        "min_recall": asked,
+        "exact_seconds": exact / threads,
+        "approximate_seconds": approximate / threads if probed else None,
         "calibration_rows": next(iter(sizes.values()), 0),
     }

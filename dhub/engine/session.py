@@ -69,6 +69,9 @@ class Session:
         self.saved: set[str] = set()
         #: Only in a dry run, whose searches meet all pairs: those that might skip some, by their place in `plans`.
         self.orderable: dict[int, Space] | None = None
+        #: Only in a dry run: the searches that `min_recall` serves, by title and numbers of rows and columns,
+        #: with their space, the length of their lists, and the recall that was asked for.
+        self.probable: dict[tuple[str, int, int], tuple[Space, int, float | None]] | None = None
         #: Only in a dry run: the rows of each input, by the number of its first rows that the trial has.
         self.full_counts: dict[int, int] = {}
 
@@ -209,7 +212,11 @@ class Session:
         return self.each(title, calls, self._for_spans(shape, fixed_bytes)[0], receive)
 
     def each(
-        self, title: str, calls: Sequence[Callable[[], _T]], resources: Resources, receive: Callable[[_T], None] | None = None
+        self,
+        title: str,
+        calls: Sequence[Callable[[], _T]],
+        resources: Resources,
+        receive: Callable[[_T], None] | None = None,
     ) -> list[_T]:
         """What the calls give, in order, unless `receive` takes it. Each may hold `resources.task_bytes`."""
         found: dict[int, _T] = {}

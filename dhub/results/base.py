@@ -25,9 +25,10 @@ from dhub.rendering.document import (
 )
 from dhub.rendering.formats import printable
 from dhub.rendering.report_file import ReportFile
+from dhub.results import approximation
 from dhub.results.call import Call
 from dhub.storage.locations import Location
-from dhub.storage.results import StoredResult
+from dhub.storage.results import APPROXIMATE, StoredResult
 from dhub.storage.slicing import dask_array
 
 if TYPE_CHECKING:
@@ -89,6 +90,8 @@ class Result(ABC):
         4
         """
         found = {name: strict(getattr(self, name)) for name in self._names()}
+        if note := self._stored.approximation:
+            found[APPROXIMATE] = note
         if not self._stored.prefix:
             found |= strict({"inputs": self._inputs(), "warnings": self._stored.manifest["warnings"]})
         return found
@@ -120,7 +123,10 @@ class Result(ABC):
         >>> dhub.knn([0, 1, 3, 7], k=2).plot().savefig("graph.svg")
         """
         nothing = charts.Chart(self._document().title, "", charts.message("There is nothing to draw."))
-        return charts.figure(list(charts_in(self._document().nodes)) or [nothing])
+        figure = charts.figure(list(charts_in(self._document().nodes)) or [nothing])
+        if note := self._stored.approximation:
+            figure.suptitle(f"From {approximation.short(note)}")
+        return figure
 
     def write_report(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the result as one HTML page that needs no other file. This needs the `report` extra.
@@ -143,6 +149,10 @@ class Result(ABC):
     @abstractmethod
     def _document(self) -> Document:
         """The one description that the text, the notebook cell, the figure and the report all show."""
+
+    def _shown(self) -> Document:
+        note = self._stored.approximation
+        return approximation.marked(self._document(), note) if note else self._document()
 
     def _readings(self, name: str) -> list[Reading]:
         return [Reading(name, getattr(self, name), getattr(self, f"{name}_interval", None))]
@@ -173,6 +183,8 @@ class Result(ABC):
         return [Paragraph(f"{self._coverage()} To repeat it:"), Command(str(self._call)), Glossary(entries)]
 
     def _coverage(self) -> str:
+        if self._stored.approximation:
+            return "Computed from approximate lists, whose recall was measured against the exact lists of a sample."
         if self._stored.manifest["parameters"].get("sample"):
             return "Estimated from a random sample of rows, each compared with all the others."
         return "Computed from all pairs of points, with no approximate search."
@@ -183,7 +195,7 @@ class Result(ABC):
 
     def _page(self, method: Section | Extra) -> Document:
         """The document with what a terminal has already shown in its log: the input's name and the warnings."""
-        document = self._document()
+        document = self._shown()
         return replace(
             document,
             subject=self._named_subject(document.subject),
@@ -195,7 +207,7 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         read = "\n".join(map(describe, self._inputs().values()))
-        return f"{terminal.render(self._document())}\n\n{read}".rstrip()
+        return f"{terminal.render(self._shown())}\n\n{read}".rstrip()
 
     def _repr_html_(self) -> str:
         page = self._page(Extra(self._method(), "How it was computed"))

@@ -12,7 +12,7 @@ import numpy as np
 from dhub.rendering.document import Heading, Table, Text, named, quoted, separated
 from dhub.rendering.formats import number, share
 from dhub.results.base import strict
-from dhub.results.points import ColumnReader
+from dhub.results.points import ColumnReader, recall_column
 from dhub.results.streams import Entries
 from dhub.storage.results import StoredResult
 from dhub.storage.stored_ids import StoredIds
@@ -72,7 +72,10 @@ class Grouped:
         """A row for each group, with its `size` and its measures. None without groups."""
         import pandas as pd
 
-        return pd.DataFrame(table).set_index("group") if (table := self._group_table()) else None
+        if not (table := self._group_table()):
+            return None
+        table |= {name: read(0, len(table["group"])) for name, read in recall_column(self._stored).items()}
+        return pd.DataFrame(table).set_index("group")
 
     def _group_column(self) -> dict[str, ColumnReader]:
         store = self._group_stores()[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from dhub.defaults import USUAL_RECALL
 from dhub.engine.budget import size
 from dhub.engine.progress import clock
 from dhub.rendering import html, terminal
@@ -26,6 +27,12 @@ class Plan:
         The budget of each process, in bytes.
     estimated_seconds : float
         The time, scaled up from a trial.
+    min_recall : float or None
+        The recall that was asked for.
+    exact_seconds : float
+        The time of the exact search.
+    approximate_seconds : float or None
+        The time with that `min_recall`, or else with 0.95, on rows like real embeddings. None if it would not help.
     calibration_rows : int
         The rows of that trial.
     upper_bound : bool
@@ -46,6 +53,9 @@ class Plan:
     bytes_written: int
     upper_bound: bool
     estimated_seconds: float
+    min_recall: float | None
+    exact_seconds: float
+    approximate_seconds: float | None
     calibration_rows: int
 
     def to_dict(self) -> dict[str, Any]:
@@ -64,6 +74,19 @@ class Plan:
         """
         return asdict(self)
 
+    def _other_way(self) -> str | None:
+        if self.approximate_seconds is None:
+            return "At this size and recall, the exact search is as fast, so it will run." if self.min_recall else None
+        if self.min_recall:
+            return (
+                "That holds for rows like real embeddings. Where the rows have no such structure, the exact search "
+                f"runs, which takes {clock(self.exact_seconds)}."
+            )
+        return (
+            f"With --min-recall {USUAL_RECALL:g} (min_recall=), rows like real embeddings take about "
+            f"{clock(self.approximate_seconds)}."
+        )
+
     def _document(self) -> Document:
         rows = [
             (each["title"], f"{each['tasks']:,}", size(each["bytes_read"]), size(each["bytes_written"]))
@@ -78,7 +101,8 @@ class Plan:
             "A plan",
             f"Memory: at most {size(self.memory_per_worker)} per worker, with {self.threads} threads in all",
             Headline(
-                f"Estimated time: {clock(self.estimated_seconds)}, from a trial on {self.calibration_rows:,} rows here"
+                f"Estimated time: {clock(self.estimated_seconds)}, from a trial on {self.calibration_rows:,} rows here",
+                [Paragraph(other)] if (other := self._other_way()) else [],
             ),
             [Table(("pass", "tasks", "read", "written"), rows), Paragraph(caveat) if bounded else None],
         )

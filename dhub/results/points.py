@@ -30,6 +30,12 @@ def text_column(stored: StoredResult, name: str = "texts") -> dict[str, ColumnRe
     return {"text": texts.read} if (texts := StoredIds.of(stored, name)) else {}
 
 
+def recall_column(stored: StoredResult) -> dict[str, ColumnReader]:
+    """So that a table from approximate lists says so wherever it goes."""
+    note = stored.approximation
+    return {"list_recall": lambda start, stop: np.full(stop - start, note["recall"])} if note else {}
+
+
 def looked_up(values: StoredIds, rows: ColumnReader) -> ColumnReader:
     """The ids or texts of these `rows`, as text. That of −1 is empty."""
 
@@ -79,7 +85,7 @@ class PerPoint:
                 "This result has no per-point values: it is an estimate from a sample, its measures leave out "
                 "point_sigma, or it is a diff whose rows cannot be compared."
             )
-        return frames(n, self._point_ids(), own, whole)
+        return frames(n, self._point_ids(), own | recall_column(self._stored), whole)
 
     def to_frame(self) -> pd.DataFrame:
         """The per-point values as one table in memory.

@@ -1,57 +1,118 @@
-"""`min_recall`: which searches it serves, and what a result records of their recall."""
+"""`min_recall`: which searches it serves, and the searches of a job that was given one."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from dhub.engine.probing.search import MeasuredRecall
+from dhub import defaults
+from dhub.engine.panels import RowSet
+from dhub.engine.passes import describe
+from dhub.engine.probing import search as probing
+from dhub.engine.probing.forecast import ProbingCost
+from dhub.engine.progress import clock
+from dhub.engine.session import Session
+from dhub.engine.space import Space
 from dhub.errors import InputError
+from dhub.folds.search import Nearest
 from dhub.metrics.metric import METRICS, Metric
+from dhub.search.graph import Approximation
 from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.table import Reduction, Rescaled, names_where
+from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.inputs import Dataset
-from dhub.storage.results import APPROXIMATE, Part
 
 _EXACT = "Leave min_recall out for the exact search."
+#: An exact search of more seconds than this says what `min_recall` would save.
+_LONG = 120
+
+log = logging.getLogger("dhub")
 
 
 def _rests_on_lists(reduction: Reduction) -> bool:
     return not isinstance(reduction, Rescaled) or reduction.least_neighbors is None
 
 
-def check_arguments(min_recall: float | None, metric: Metric, choice: ReductionChoice | None) -> None:
-    if min_recall is None:
-        return
+def _has_statistics(choice: ReductionChoice) -> bool:
+    return choice.fitted is not None and isinstance(choice.reduction, Rescaled) and choice.reduction.corpus_only
+
+
+def _obstacle(metric: Metric, choice: ReductionChoice | None, others: Mapping[str, object]) -> str | None:
     if not metric.is_product:
         served = ", ".join(name for name, each in METRICS.items() if each.is_product)
-        raise InputError(f"min_recall serves the metrics {served}, not {metric.label}. {_EXACT}")
-    if choice and not _rests_on_lists(reduction := choice.reduction):
-        assert isinstance(reduction, Rescaled)
-        if not (choice.fitted and reduction.corpus_only):
-            raise InputError(
-                f"min_recall serves the reductions {names_where(_rests_on_lists)}. "
-                f"{reduction.name} takes its statistics from all pairs. {_EXACT}"
-            )
-
-
-def check_inputs(min_recall: float | None, datasets: Mapping[str, Dataset]) -> None:
-    sparse = [each.source.name for each in datasets.values() if each.source.nnz is not None]
-    if min_recall is not None and sparse:
-        raise InputError(f"min_recall serves dense rows, and {sparse[0]} is sparse. {_EXACT}")
+        return f"min_recall serves the metrics {served}, not {metric.label}."
+    if choice and not _rests_on_lists(choice.reduction) and not _has_statistics(choice):
+        served, name = names_where(_rests_on_lists), choice.reduction.name
+        return f"min_recall serves the reductions {served}. {name} takes its statistics from all pairs."
+    given = [name for name, value in others.items() if value is not None and value is not False]
+    return f"min_recall does not combine with {given[0]}." if given else None
 
 
 @dataclass(frozen=True)
-class Approximation:
-    """How some lists fall short of the exact ones."""
+class RecallGoal:
+    """Of a job that takes `min_recall`. Without one, its searches are exact, and the long ones suggest it."""
 
-    measured: MeasuredRecall
-    #: Which lists were measured: "lists" themselves, a "search" under scales from other such lists, or the "plain"
-    #: lists, of this length, that a reduction was computed from.
-    of: str
+    min_recall: float | None
+    seed: int
+    #: The length of the lists that the job publishes.
     k: int
 
-    def added_to(self, part: Part) -> Part:
-        note: dict[str, Any] = vars(self.measured) | {"of": self.of, "k": self.k}
-        return replace(part, notes=part.notes | {APPROXIMATE: note})
+    @classmethod
+    def of(
+        cls,
+        min_recall: float | None,
+        seed: int,
+        k: int,
+        metric: Metric,
+        choice: ReductionChoice | None,
+        **others: object,
+    ) -> RecallGoal | None:
+        """None for a job that `min_recall` would not serve, as with any of the `others`, which are arguments."""
+        obstacle = _obstacle(metric, choice, others)
+        if obstacle and min_recall:
+            raise InputError(f"{obstacle} {_EXACT}")
+        return None if obstacle else cls(min_recall, seed, k)
+
+    def check(self, datasets: Mapping[str, Dataset]) -> None:
+        sparse = [each.source.name for each in datasets.values() if each.source.nnz is not None]
+        if self.min_recall and sparse:
+            raise InputError(f"min_recall serves dense rows, and {sparse[0]} is sparse. {_EXACT}")
+
+    def search(
+        self,
+        session: Session,
+        name: str,
+        title: str,
+        fold: Nearest,
+        space: Space,
+        rows: RowSet,
+        columns: RowSet,
+        k: int,
+    ) -> tuple[CheckpointTable, Approximation] | None:
+        """Lists whose first `k` entries reach the goal. None if the exact search should follow."""
+        if space.sparse:
+            return None
+        if session.probable is not None:
+            session.probable[title, rows.count, columns.count] = (space, fold.ranking.k, self.min_recall)
+            return None
+        if not self.min_recall:
+            _suggest(session, title, fold, space, *session.stored(name, rows, columns))
+            return None
+        goal = probing.Goal(self.min_recall, self.seed, tuple(dict.fromkeys([min(self.k, k), k])))
+        if not (found := probing.search(session, f"{name}-probed", title, fold, space, rows, columns, goal)):
+            return None
+        return found[0], Approximation(**vars(found[1]), k=goal.lengths[0])
+
+
+def _suggest(session: Session, title: str, fold: Nearest, space: Space, rows: RowSet, columns: RowSet) -> None:
+    cost = ProbingCost(
+        describe(title, fold, [space], rows, columns), space.width, fold.ranking.k, defaults.USUAL_RECALL
+    )
+    exact, usual = (each * 1e-9 / session.resources.slots for each in (cost.exact, cost.usual))
+    if exact > _LONG and usual < exact / 2 and not session.devices:
+        log.info(
+            "%s: comparing all pairs takes roughly %s, or less if the rows are clustered. "
+            "On real embeddings, --min-recall %g (min_recall=) takes roughly %s.",
+            *(title, clock(exact), defaults.USUAL_RECALL, clock(usual)),
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -12,6 +12,19 @@ from dhub.storage.checkpoints import CheckpointTable, Field
 
 if TYPE_CHECKING:
     from dhub.search.reductions.table import Reduction
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """How lists of length `k` compare with the exact ones of a `sample` of rows."""
+
+    recall: float
+    interval: list[float]
+    sample: int
+    k: int
+    #: What was measured: the "lists" themselves, their "search" under scales from other such lists, or the "plain"
+    #: lists that a reduction was computed from.
+    of: Literal["lists", "search", "plain"] = "lists"
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,8 @@ class Graph:
     n_corpus: int
     self_join: bool
     reduction: Reduction | None = None
+    #: None if the lists are exact.
+    approximation: Approximation | None = None
 
     @property
     def n_queries(self) -> int:

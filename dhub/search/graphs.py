@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dhub import defaults
 from dhub.engine.panels import RowSet
@@ -14,9 +15,12 @@ from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
 from dhub.engine.validation import Data
 from dhub.folds.lists import Ranking
+from dhub.folds.search import Nearest
 from dhub.metrics.metric import Metric
+from dhub.rescalings.base import Rescaling
+from dhub.search.approximate import RecallGoal
 from dhub.search.exact import search
-from dhub.search.graph import Graph
+from dhub.search.graph import Approximation, Graph
 from dhub.search.precomputed import check_distance_matrix
 from dhub.search.reductions import mutual, scales, whitening
 from dhub.search.reductions.bank import distinct
@@ -39,6 +43,12 @@ def _has_ties(graph: Graph, rows: range) -> bool:
     return bool((values[:, 1:] == values[:, :-1]).any())
 
 
+def _least(graphs: Iterable[Graph]) -> Approximation | None:
+    """The lowest recall among the plain lists that a reduction rests on."""
+    found = [replace(graph.approximation, of="plain") for graph in graphs if graph.approximation]
+    return min(found, key=lambda each: each.recall, default=None)
+
+
 class Graphs:
     """`longest` is the largest k that any part will ask for, so that shorter lists are cut from one sweep."""
 
@@ -50,8 +60,9 @@ class Graphs:
         ties: str = defaults.TIES,
         seed: int = defaults.SEED,
         searches: Searches | None = None,
+        goal: RecallGoal | None = None,
     ) -> None:
-        self._searches = searches
+        self._searches, self._goal = searches, goal
         self.session, self.corpus = session, data["X"]
         self.queries = data.get("queries", self.corpus)
         self.reference = distinct(data["reference"]) if "reference" in data else self.corpus
@@ -76,10 +87,26 @@ class Graphs:
             self._spaces[metric] = Space.of(metric, *inputs)
         return self._spaces[metric]
 
-    def _search(self, rows: Data, among: Data) -> Callable[..., CheckpointTable]:
-        if self._searches and among.role in self._roles:
-            return partial(self._searches.search, (rows.role, among.role))
-        return partial(search, self.session)
+    def _search(
+        self,
+        roles: tuple[str, str],
+        name: str,
+        title: str,
+        space: Space,
+        metrics: Sequence[Metric],
+        row_sets: tuple[RowSet, RowSet],
+        ranking: Ranking,
+        k: int,
+        rescaling: Rescaling | None = None,
+    ) -> tuple[CheckpointTable, Approximation | None]:
+        if self._goal and len(metrics) == 1:
+            fold = Nearest(metrics, ranking, rescaling)
+            if found := self._goal.search(self.session, name, title, fold, space, *row_sets, k):
+                return found
+        exact: Callable[..., CheckpointTable] = partial(search, self.session)
+        if self._searches and roles[1] in self._roles:
+            exact = partial(self._searches.search, roles)
+        return exact(name, title, space, metrics, *row_sets, ranking, rescaling), None
 
     def _ranking(self, k: int, rows: Data, among: Data) -> Ranking:
         self_join = rows is among
@@ -106,9 +133,11 @@ class Graphs:
             label = new[0].label if len(new) == 1 else f"{len(new)} norms"
             title = f"Neighbours ({label})" if among.role == "X" else f"Neighbours in {among.role} ({label})"
             row_set = columns if rows is among else RowSet(rows.source)
-            table = self._search(rows, among)(name, title, self.space(new[0]), new, row_set, columns, ranking)
-            for metric_index, metric in enumerate(new):
-                self._graphs[keys[metric]] = Graph(table, metric_index, longest, ranking.k, among.n, rows is among)
+            roles, space = (rows.role, among.role), self.space(new[0])
+            table, measured = self._search(roles, name, title, space, new, (row_set, columns), ranking, longest)
+            for at, metric in enumerate(new):
+                graph = Graph(table, at, longest, ranking.k, among.n, rows is among, approximation=measured)
+                self._graphs[keys[metric]] = graph
         return [self._graphs[keys[metric]].first(k) for metric in metrics]
 
     def by_index(self, metric: Metric, k: int) -> Graph:
@@ -140,27 +169,55 @@ class Graphs:
         choice = ReductionChoice.of(reduction, reduction_k) if isinstance(reduction, str) else reduction
         space, queries, corpus, chosen = self.space(metric), self.queries, self.corpus, choice.reduction
         ranking = replace(self._ranking(k, queries, corpus), secondary=True)
-        name = stage_name(chosen.name, metric, choice, ranking)
+        name, title = stage_name(chosen.name, metric, choice, ranking), f"Neighbours ({chosen.name})"
+        roles = queries.role, corpus.role
         match chosen:
             case Rescaled(rescaling=rescaling):
                 statistics = self.statistics(metric, choice, chosen)
-                columns, title = RowSet(corpus.source, statistics[1]), f"Neighbours ({chosen.name})"
+                columns = RowSet(corpus.source, statistics[1])
                 rows = columns if statistics[0] is statistics[1] else RowSet(queries.source, statistics[0])
-                table = self._search(queries, corpus)(name, title, space, [metric], rows, columns, ranking, rescaling)
+                table, measured = self._search(
+                    roles, name, title, space, [metric], (rows, columns), ranking, k, rescaling
+                )
+                if of_scales := _least(self._graphs.values()):
+                    measured = replace(measured, of="search") if measured else of_scales
             case MutualProximity():
-                self.check(metric, choice)
-                knots = None
-                if choice.fitted and choice.fitted.summary["sketched_for"] == self.sketch_form(metric):
-                    space, knots = self._roomy_space(metric), choice.fitted.for_tasks(self.session)
-                deep = partial(self._deep, metric)
-                table = mutual.search(self.session, name, space, queries, corpus, ranking, deep, knots)
+                table, measured = self._mutual(name, metric, choice, ranking)
             case Whitening():
-                table = whitening.lists(self.session, name, choice, queries, corpus, ranking)
-        return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, chosen)
+                space, row_sets = whitening.to_search(self.session, choice, queries, corpus)
+                ranking, roles = replace(ranking, secondary=False), ("whitened", "whitened")
+                with threadpool_limits(1, "blas"):
+                    table, measured = self._search(roles, name, title, space, [space.metric], row_sets, ranking, k)
+        return Graph(table, 0, k, ranking.k, corpus.n, queries is corpus, chosen, measured)
 
-    def _deep(self, metric: Metric, k: int, rows: Data) -> Graph:
-        """Long exact lists, which no result keeps and no other part's lists are cut from."""
-        return Graphs(self.session, {"X": self.corpus, "queries": self.queries}, k, "index").plain([metric], k, rows)[0]
+    def _mutual(
+        self, name: str, metric: Metric, choice: ReductionChoice, ranking: Ranking
+    ) -> tuple[CheckpointTable, Approximation | None]:
+        self.check(metric, choice)
+        session, space, knots, sides = self.session, self.space(metric), None, (self.queries, self.corpus)
+        lists: dict[str, Graph] = {}
+        if self._goal and self._goal.min_recall:
+            search = mutual.MutualSearch(session, f"{name}-listed", space, *sides, ranking)
+            depth = mutual.depth_for(search, self._goal.min_recall)
+            deep = self._deep(depth, replace(self._goal, k=depth))
+            lists = {rows.role: deep.plain([metric], depth, rows)[0] for rows in sides}
+            # A dry run's trial is too short to probe.
+            if (measured := _least(lists.values())) or (
+                session.probable is not None and session.whole_rows(self.corpus.n) > self.corpus.n
+            ):
+                of_queries, of_corpus = (lists[rows.role] for rows in sides)
+                return mutual.from_lists(session, search.name, space, of_queries, of_corpus, ranking), measured
+        if choice.fitted and choice.fitted.summary["sketched_for"] == self.sketch_form(metric):
+            space, knots = self._roomy_space(metric), choice.fitted.for_tasks(session)
+
+        def nearest(k: int, rows: Data) -> Graph:
+            return lists.get(rows.role) or self._deep(k).plain([metric], k, rows)[0]
+
+        return mutual.search(session, name, space, *sides, ranking, nearest, knots), None
+
+    def _deep(self, k: int, goal: RecallGoal | None = None) -> Graphs:
+        """For long lists, which no result keeps and no other part's lists are cut from."""
+        return Graphs(self.session, {"X": self.corpus, "queries": self.queries}, k, "index", goal=goal)
 
     def statistics(self, metric: Metric, choice: ReductionChoice, reduction: Rescaled) -> tuple[Source, Source]:
         """Per-row statistics of the queries and of the corpus: one object if they are the same."""

@@ -25,6 +25,8 @@ from dhub.storage.upgrade import upgrade
 
 FORMAT_VERSION = 1
 CHECKPOINTS, ARRAYS = "checkpoints", "arrays"
+#: The key of a manifest's note on lists that are not exact.
+APPROXIMATE = "approximate"
 _ATTRIBUTE = "dhub_result"
 Manifest = dict[str, Any]
 
@@ -41,9 +43,10 @@ class Part:
     def include(self, name: str, part: Part) -> None:
         self.summary[name] = part.summary
         self.arrays |= {f"{name}.{key}": array for key, array in part.arrays.items()}
+        self.notes |= part.notes
 
     def with_ids(self, ids: np.ndarray | None) -> Part:
-        return self if ids is None else Part(self.summary, self.arrays | {"ids": ids})
+        return self if ids is None else replace(self, arrays=self.arrays | {"ids": ids})
 
 
 def _encode(value: object) -> Any:
@@ -211,6 +214,10 @@ class StoredResult:
         for part in self.prefix.split(".")[:-1]:
             found = found[part]
         return found
+
+    @property
+    def approximation(self) -> dict[str, Any] | None:
+        return self.manifest.get(APPROXIMATE)
 
     def array(self, name: str) -> StoredArray | None:
         return StoredArray(self, self.prefix + name) if self.prefix + name in self.manifest["arrays"] else None

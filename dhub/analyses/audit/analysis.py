@@ -21,12 +21,14 @@ from dhub.declaration.parameters import (
     ReductionName,
     SampleSize,
     Seed,
+    Share,
     TieRule,
 )
 from dhub.engine.job import Input, Job
 from dhub.errors import InputError
 from dhub.metrics.metric import resolve
 from dhub.search import requests
+from dhub.search.approximate import RecallGoal
 from dhub.search.reductions.choice import choose, parameters_of, reads_of
 from dhub.search.since.searches import OwnLists, updatable
 from dhub.storage.inputs.stored import format_by_name
@@ -87,6 +89,7 @@ def audit(
     embedding_metric: MetricName | None = None,
     embedding_p: float | None = None,
     sample: SampleSize | None = None,
+    min_recall: Share | None = None,
     ties: TieRule = defaults.HUBNESS_TIES,
     seed: Seed = defaults.SEED,
     since: EarlierResult = None,
@@ -133,7 +136,9 @@ def audit(
     chosen, choice = choose(reduction, metric, p, reduction_k, reference)
     embedded = embedding_metric_of(chosen, embedding_metric, embedding_p)
     inherits = embedding_metric is None and embedding_p is None
-    auditor = Auditor(k, chosen, choice, embedded, inherits, remedies, reduction_k, sample, ties, seed)
+    others = {"remedies": remedies, "embedding": embedding, "sample": sample, "since": since}
+    goal = RecallGoal.of(min_recall, seed, k, chosen, choice, **others)
+    auditor = Auditor(k, chosen, choice, embedded, inherits, remedies, reduction_k, sample, ties, seed, goal)
     inputs = requests.search_inputs(
         X,
         chosen,

@@ -27,6 +27,7 @@ from dhub.errors import InputError
 from dhub.metrics.metric import Metric
 from dhub.metrics.points import Groups
 from dhub.search import requests
+from dhub.search.approximate import RecallGoal
 from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import ReductionChoice
@@ -92,11 +93,14 @@ class Auditor:
     sample: int | None
     ties: str
     seed: int
+    goal: RecallGoal | None
 
     def check(self, datasets: Mapping[str, Dataset]) -> None:
         requests.check_search(datasets, self.metric, self.k)
         if self.choice:
             self.choice.check(datasets)
+        if self.goal:
+            self.goal.check(datasets)
         if self.remedies and datasets["X"].source.shape[0] < 2:
             raise InputError("Remedies need at least 2 rows, and X has 1.")
         if "embedding" in datasets:
@@ -116,7 +120,7 @@ class Auditor:
             defaults.LOCAL_K if "embedding" in data else 0,
             0 if corpus.labels is None else defaults.VOTE_K,
         )
-        graphs = Graphs(session, data, longest, self.ties, self.seed, searches)
+        graphs = Graphs(session, data, longest, self.ties, self.seed, searches, self.goal)
         summary = {"n": corpus.n, "d": corpus.source.shape[1], "k": k, **metric.to_dict()}
         summary["reduction"] = self.choice and self.choice.reduction.name
         if self.choice:

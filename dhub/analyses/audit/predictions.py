@@ -13,7 +13,7 @@ from dhub.errors import InputError
 from dhub.rendering.document import Extra, Heading, Nodes, Paragraph, Section, Table, Text, code, strong
 from dhub.rendering.formats import share
 from dhub.results.base import strict
-from dhub.results.points import ColumnReader, frames, stored_columns, text_column, with_ids
+from dhub.results.points import ColumnReader, frames, recall_column, stored_columns, text_column, with_ids
 from dhub.storage import tables
 from dhub.storage.results import StoredArray, StoredResult
 from dhub.storage.stored_ids import StoredIds
@@ -78,6 +78,7 @@ class Predictions:
         if not (voters := self._votes.array("voter")):
             return None
         columns = self._vote_columns() | self._nearest_columns() | text_column(self._stored, self._of_queries("texts"))
+        columns |= recall_column(self._stored)
         return frames(voters.shape[0], StoredIds.of(self._stored, self._of_queries("ids")), columns, whole)
 
     @property

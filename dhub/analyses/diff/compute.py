@@ -16,7 +16,7 @@ from dhub.errors import InputError
 from dhub.search.since.join import MATCHING_BYTES, RowPairing, join
 from dhub.stats import changes
 from dhub.storage.locations import redact
-from dhub.storage.results import Part
+from dhub.storage.results import APPROXIMATE, Part
 
 #: The most rows that a list names. The table has all.
 MOST_NAMED = 200
@@ -153,6 +153,8 @@ def compare(session: Session, before: Snapshot, after: Snapshot, significance: f
         for each in (before, after)
     ]
     part = Part({"significance": significance, "before": old, "after": new, "changes": differences, "audits": audits})
+    if notes := [note for each in (before, after) if (note := each.stored.approximation)]:
+        part.notes[APPROXIMATE] = min(notes, key=lambda note: note["recall"])
     if before.exact and after.exact:
         _add_rows(session, before, after, significance, part)
     else:

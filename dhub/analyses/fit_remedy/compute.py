@@ -22,6 +22,7 @@ from dhub.errors import InputError
 from dhub.metrics.metric import COSINE, DOT, Metric
 from dhub.metrics.points import Groups
 from dhub.search import requests
+from dhub.search.approximate import RecallGoal
 from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import ReductionChoice, parameters_of, reads_of
 from dhub.search.reductions.columns import Scaled
@@ -185,6 +186,7 @@ def remedy_job(
     seed: int = defaults.SEED,
     for_index: bool = True,
     queries_like_corpus: bool = False,
+    goal: RecallGoal | None = None,
 ) -> Job:
     """A remedy that is not `for_index` keeps nothing by which to find its corpus again."""
     record: dict[str, Any] = {}
@@ -202,7 +204,7 @@ def remedy_job(
         if "reference" in data:
             bank = bank_without_repeats(session, data["reference"], data["X"], metric, choice.least_bank)
             data = {**data, "reference": bank}
-        graphs = Graphs(session, data, 1, ties, seed)
+        graphs = Graphs(session, data, 1, ties, seed, goal=goal)
         part = remedy_part(graphs, metric, choice, record if for_index else None, queries_like_corpus)
         return part.with_ids(data["X"].ids)
 

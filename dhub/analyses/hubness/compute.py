@@ -20,7 +20,7 @@ from dhub.storage.inputs import Dataset, ReadOptions, read_vector
 from dhub.storage.inputs.ids import HASHED
 from dhub.storage.inputs.joins import RowNames, join_rows
 from dhub.storage.inputs.vectors import check_spelling, read_joined, read_named
-from dhub.storage.results import Part, StoredResult
+from dhub.storage.results import APPROXIMATE, Part, StoredResult
 from dhub.storage.source import Source
 
 
@@ -155,6 +155,7 @@ def hubness_job(
         lists = foreign.ForeignLists(source, k or longest, drop_own)
         part = describe(session, lists, n, joined, classes, (ids, ids if joined else None), hub_size, grouping)
         add_values(part.summary["most_found"], label=read.get("labels"), group=read.get("groups"))
+        part.notes |= {APPROXIMATE: own.approximation} if own and own.approximation else {}
         return part.with_ids(ids)
 
     def trial(session: Session, data: Mapping[str, Data]) -> Part:

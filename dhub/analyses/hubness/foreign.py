@@ -37,7 +37,9 @@ def own_graph(given: object) -> StoredResult | None:
         return stored
     if not stored.array("graph.indices"):
         kind = stored.prefix[:-1] or stored.manifest["kind"]
-        raise InputError(f"This {kind} result holds no neighbour lists. Those of knn and of an exact audit do.")
+        raise InputError(
+            f"This {kind} result holds no neighbour lists. Those of knn do, and of an audit without a sample."
+        )
     return stored.within("graph")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from dhub.analyses import quoting
 from dhub.analyses.hubness import charts, group_charts, hubs
-from dhub.analyses.hubness.measures import ALIKE, MEASURES, VERDICTS
+from dhub.analyses.hubness.measures import ALIKE, APPARENT, MEASURES, OF_APPROXIMATE_LISTS, VERDICTS
 from dhub.rendering.charts import Chart
 from dhub.rendering.document import (
     Charts,
@@ -35,6 +36,8 @@ from dhub.stats import crowding, occurrence
 
 if TYPE_CHECKING:
     import dask.array as da
+
+_GIVEN = "Counted over all of the given neighbour lists."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -173,7 +176,7 @@ class Hubness(Result, PerPoint, GroupedLists):
         return [hub for hub in self.most_found if "attractor" in hub.get("why", ())]
 
     def _coverage(self) -> str:
-        return "Counted over all of the given neighbour lists." if not self._stored.prefix else super()._coverage()
+        return super()._coverage() if self._stored.prefix or self._stored.approximation else _GIVEN
 
     def _document(self) -> Document:
         subject = f"{self.n_queries:,} lists of {self.k} among {self.n_corpus:,} points"
@@ -190,6 +193,10 @@ class Hubness(Result, PerPoint, GroupedLists):
         """The measures that a user acts on. With few queries, most points are in no list whatever the data."""
         keys = ["crowding"] if self._is_of_stream else ["skewness", "antihub_occurrence"]
         return [key for key in (*keys, "hub_occurrence", "bad_hubness") if getattr(self, key) is not None]
+
+    @property
+    def _measures(self) -> Mapping[str, tuple[str, Callable[[float | None], str], str]]:
+        return MEASURES | APPARENT if self._stored.approximation else MEASURES
 
     def _finding(self) -> tuple[str, str]:
         """What follows the verdict in the headline, and the sentences that support it."""
@@ -215,13 +222,14 @@ class Hubness(Result, PerPoint, GroupedLists):
     def _verdict(self, *more: Node | None, prefix: str = "") -> Headline:
         figures, (reason, finding) = [], self._finding()
         for key in self._leading[:3]:
-            name, show, _ = MEASURES[key]
+            name, show, _ = self._measures[key]
             figures.append((show(getattr(self, key)), name, f"chance: {show(self.chance.get(key))}"))
         most, by_chance = self.histogram["k_occurrence"][-1], self.chance["groupie_ratio"] * self.n_queries
         figures.append((f"{most:,}", "lists hold the top point", f"chance: {by_chance:,.0f}"))
         names = separated(map(quoting.with_text, self._attractors()))
         alarm = Paragraph([Span("Attractor: ", "alarm"), names, ". ", hubs.REASONS["attractor"][1]]) if names else None
-        nodes = Paragraph(finding), Tiles(figures), alarm, *more
+        effect = Paragraph(OF_APPROXIMATE_LISTS) if self._stored.approximation else None
+        nodes = Paragraph(finding), Tiles(figures), effect, alarm, *more
         return Headline(f"{prefix}Hubness is {self.verdict} at k = {self.k}{reason}", nodes, self.verdict)
 
     @property
@@ -234,7 +242,7 @@ class Hubness(Result, PerPoint, GroupedLists):
     def _table(self, keys: list[str]) -> Table:
         rows = [
             (name, show(value), show(self.chance.get(key)), meaning)
-            for key, (name, show, meaning) in MEASURES.items()
+            for key, (name, show, meaning) in self._measures.items()
             if key in keys and (value := getattr(self, key)) is not None
         ]
         return Table(("measure", "measured", "chance", Heading("meaning", words=True)), rows)
@@ -254,7 +262,7 @@ class Hubness(Result, PerPoint, GroupedLists):
     def _top_section(self) -> Section:
         counted = (
             f"{self.n_hubs:,} of {self.n_corpus:,} points are hubs, each in {self.hub_threshold:g} or more of the "
-            f"{self.n_queries:,} lists; {self.n_antihubs:,} are in none."
+            f"{self.n_queries:,} lists; {self.n_antihubs:,} are in none of them."
         )
         if not self.n_hubs and self.n_queries < self.n_corpus:
             counted = (

@@ -19,12 +19,14 @@ from dhub.declaration.parameters import (
     PerRow,
     ReductionName,
     Seed,
+    Share,
     TieRule,
 )
 from dhub.engine.job import Job
 from dhub.engine.session import Session
 from dhub.engine.validation import Data
 from dhub.search import requests
+from dhub.search.approximate import RecallGoal
 from dhub.search.graphs import Graphs
 from dhub.search.reductions.choice import choose, parameters_of, reads_of
 from dhub.search.since.searches import OwnLists, Searches, updatable
@@ -45,6 +47,7 @@ def knn(
     reduction: ReductionName = None,
     reduction_k: Count = defaults.REDUCTION_K,
     reference: MatrixLikeX = None,
+    min_recall: Share | None = None,
     ties: TieRule = defaults.TIES,
     seed: Seed = defaults.SEED,
     since: EarlierResult = None,
@@ -54,7 +57,7 @@ def knn(
     query_groups: PerRow = None,
     **options: object,
 ) -> Job:
-    """Find the exact k nearest rows of X to each query, or to each of X's own rows.
+    """Find the k nearest rows of X to each query, or to each of X's own rows. They are exact by default.
 
     Parameters
     ----------
@@ -74,16 +77,19 @@ def knn(
     [1, 0, 1, 2]
     """
     chosen, choice = choose(reduction, metric, p, reduction_k, reference)
+    goal = RecallGoal.of(min_recall, seed, k, chosen, choice, since=since)
 
     def check(datasets: Mapping[str, Dataset]) -> None:
         requests.check_search(datasets, chosen, k)
         if choice:
             choice.check(datasets)
+        if goal:
+            goal.check(datasets)
 
     def compute(session: Session, data: Mapping[str, Data], searches: Searches | None = None) -> Part:
         if choice:
             choice.warn_of_bank(session, data)
-        graph = Graphs(session, data, 1, ties, seed, searches).get(chosen, k, choice)
+        graph = Graphs(session, data, 1, ties, seed, searches, goal).get(chosen, k, choice)
         part = graph_part(graph, chosen, ties, tally.ties(session, graph)[0])
         if "queries" in data and data["queries"].ids is not None:
             part.arrays["query_ids"] = data["queries"].ids

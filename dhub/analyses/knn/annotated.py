@@ -70,6 +70,8 @@ def add_graph(stored: StoredResult, adata: AnnData, key_added: str | None, join:
         # Earlier versions of AnnData cannot save or open a None.
         "dhub": {name: value for name, value in summary.items() if isinstance(value, str | int | float)},
     }
+    if note := stored.approximation:
+        entry["dhub"]["recall"] = note["recall"]
     for name, matrix in matrices.items():
         entry[f"{name}_key"] = key = name if key_added is None else f"{key_added}_{name}"
         adata.obsp[key] = matrix

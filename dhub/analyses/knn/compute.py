@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dhub.metrics.metric import Metric
 from dhub.search.graph import Graph
-from dhub.storage.results import Part
+from dhub.storage.results import APPROXIMATE, Part
 
 
 def graph_part(graph: Graph, metric: Metric, ties: str, tie_share: float) -> Part:
@@ -20,4 +20,5 @@ def graph_part(graph: Graph, metric: Metric, ties: str, tie_share: float) -> Par
         "ties": ties,
         "tie_share": tie_share,
     }
-    return Part(summary | how, {"indices": graph.indices, "distances": graph.distances})
+    notes = {APPROXIMATE: vars(graph.approximation)} if graph.approximation else {}
+    return Part(summary | how, {"indices": graph.indices, "distances": graph.distances}, notes)

@@ -21,6 +21,7 @@ from dhub.storage.scratch import Scratch
 from dhub.storage.stored_ids import StoredIds
 
 _READING_MEMORY = 2**27
+_NOT_TRUTH = "Exports are ground truth, and lists from min_recall are approximate."
 
 log = logging.getLogger("dhub")
 
@@ -47,6 +48,8 @@ def export_lists(
     queries: object,
     overwrite: bool,
 ) -> None:
+    if stored.approximation:
+        raise InputError(f"{_NOT_TRUTH} Read them from `indices` and `distances`, or search without min_recall.")
     exports.check(path, overwrite, metric, self_join)
     indices, distances, ids = stored.array("indices"), stored.array("distances"), StoredIds.of(stored)
     assert indices
@@ -77,6 +80,8 @@ def _prepare(run: Invocation) -> Callable[[Any], None] | None:
                 "Warning: --out writes a zarr folder, whatever its name. For a file of that form, use --export."
             )
         return None
+    if job.parameters["min_recall"]:
+        raise InputError(f"{_NOT_TRUTH} Keep them with --out, or leave --min-recall out.")
     run.check_apart("export")
     metric = None if job.parameters["reduction"] else job.parameters["metric"]
     exports.check(path, run.options.overwrite, metric, "queries" not in job.inputs)

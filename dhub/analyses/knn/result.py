@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class NeighborGraph(Result):
-    """Exact neighbour lists, as `knn` returns them: one for each query, nearest first.
+    """Neighbour lists, as `knn` returns them: one for each query, nearest first.
 
     The lists themselves are the lazy arrays `indices` and `distances`.
 
@@ -77,6 +77,21 @@ class NeighborGraph(Result):
     def distances(self) -> da.Array:
         """The distances that go with `indices`. With a reduction, they are the secondary ones."""
         return cast("da.Array", self._array("distances"))
+
+    @property
+    def exact(self) -> bool:
+        """Whether the lists are exact. With `min_recall` they are only if the exact search was faster."""
+        return not self._stored.approximation
+
+    @property
+    def recall(self) -> float:
+        """The share of the true neighbours that the lists hold, as measured on a sample. It is 1 for exact lists."""
+        return float(note["recall"]) if (note := self._stored.approximation) else 1.0
+
+    @property
+    def recall_interval(self) -> list[float]:
+        """The 95% interval of `recall`."""
+        return list(note["interval"]) if (note := self._stored.approximation) else [1.0, 1.0]
 
     def to_sparse(self, include_self: bool = True) -> csr_matrix:
         """The graph in memory, as scikit-learn's `metric="precomputed"` takes it.
@@ -180,7 +195,7 @@ class NeighborGraph(Result):
     def _document(self) -> Document:
         among = "" if self.self_join else f" among {self.n_corpus:,} points"
         ties = f"{share(self.tie_share)} of the rows have a tie at place {self.k}, broken by the rule '{self.ties}'."
-        notes = [Paragraph(ties)]
+        notes, found = [Paragraph(ties)], f"The exact {self.k} nearest" if self.exact else f"{self.k} near"
         if self.self_join and "reference" in self._stored.manifest["inputs"]:
             notes[:0] = [
                 Paragraph(
@@ -191,6 +206,6 @@ class NeighborGraph(Result):
         return Document(
             "Nearest neighbours",
             distance_name(self.metric, self.p, self.reduction),
-            Headline(f"The exact {self.k} nearest neighbours of {self.n_queries:,} rows{among}", notes),
+            Headline(f"{found} neighbours of {self.n_queries:,} rows{among}", notes),
             [Deferred(self._hubness_nodes), Section("Distances", [Charts(self._charts)])],
         )

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from dhub.engine.costs import Pass
 from dhub.engine.probing import means
 
@@ -21,7 +23,7 @@ _LEFT_BY_NEIGHBOURS = 0.35
 _USUAL_PROBES = 12
 
 
-def missed_after_neighbours(missed: float) -> float:
+def missed_after_neighbours(missed: np.ndarray) -> np.ndarray:
     """The share of the neighbours that is still missing after a round over the neighbours' neighbours."""
     return missed * (_LEFT_BY_NEIGHBOURS + (1 - _LEFT_BY_NEIGHBOURS) * missed)
 
@@ -119,6 +121,10 @@ class ProbingCost:
         elif width > 4 * _USUAL_PROBES:
             return [1, min(math.ceil(width / 4), self.centres), NEIGHBOUR_PROBES // 2]
         return [1, min(math.ceil(2 * width), self.centres)]
+
+    @property
+    def usually_pays(self) -> bool:
+        return self.could_pay and self.usual < WORTH_IT * self.exact
 
     @property
     def usual(self) -> float:

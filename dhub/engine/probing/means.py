@@ -60,7 +60,9 @@ def _means(sample: Source, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return means
 
 
-def fitted(session: Session, name: str, space: Space, sample: Source, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fitted(
+    session: Session, name: str, space: Space, sample: Source, first: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Centres, which start as the sample's rows `first`, and how many of its rows each has. None is left empty."""
     centres = take(sample, first)
     for step in range(ITERATIONS):

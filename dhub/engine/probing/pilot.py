@@ -55,7 +55,7 @@ class Pilot:
                 ranks = np.minimum(ranks, (others < back[..., None]).sum(axis=2))
             needed.append(ranks + 1)
             shares += sizes[np.argsort(own, axis=1, kind="stable")].cumsum(axis=1).sum(axis=0)
-            unbounded += _unbounded(space, some, theirs[:, -1], own, sizes) if has_bounds else len(some)
+            unbounded += _unbounded(space, some, theirs[:, -1].copy(), own, sizes) if has_bounds else len(some)
         return cls(np.concatenate(needed), shares / len(rows), unbounded / len(rows))
 
     def _width(self, missed: np.ndarray, cost: ProbingCost) -> int:

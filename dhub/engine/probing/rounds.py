@@ -151,7 +151,7 @@ class Round:
         """A block's lists with their "worst" values."""
         places, earlier = self.row_blocks[block], self.visitors.lists
         own = take(self.visitors.numbers, places)[:, 0]
-        lists = Lists(self.fold.ranking, own, earlier and earlier.read_rows(places, "0/"))
+        lists = Lists(self.fold.ranking, own, earlier.read_rows(places, "0/") if earlier else None)
         for part, rows in parts:
             entries = self._checkpoints.load(part, rows=rows)
             counts = np.bincount(entries["places"] - places.start, minlength=len(places))

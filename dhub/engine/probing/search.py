@@ -72,7 +72,9 @@ def search(
         log.info("%s: all pairs are compared, since that is as fast as a recall of %g.", title, goal.min_recall)
         return None
     recalls = outcome["recalls"]
-    return table, MeasuredRecall(float(recalls.mean()), bounded_mean.interval(recalls, rows.count, CONFIDENCE), len(recalls))
+    return table, MeasuredRecall(
+        float(recalls.mean()), bounded_mean.interval(recalls, rows.count, CONFIDENCE), len(recalls)
+    )
 
 
 def _first_entries(lists: CheckpointTable, k: int, rows: range) -> Arrays:
@@ -136,7 +138,10 @@ class _Search:
         if not self._reach_goal(tuning, nearest):
             return {}
         assert self._lists
-        recalls, read = check.recalls(session, self._lists, self._goal.lengths[0]), partial(_first_entries, self._lists, self._k)
+        recalls, read = (
+            check.recalls(session, self._lists, self._goal.lengths[0]),
+            partial(_first_entries, self._lists, self._k),
+        )
         shuffle.moved(session, f"{self._name}.lists", "the lists", read, self._order, 20 * self._fold.ranking.k)
         return {"recalls": recalls}
 
@@ -146,7 +151,9 @@ class _Search:
         count, random = self._cost.centres, self._random(1)
         held = count * means.BYTES_PER_VALUE + len(picked) * (pilot.NEIGHBOURS + 1) * 3 * space.dtype.itemsize
         session.reserve(held * space.width, f"the centres of {count:,} regions")
-        sampled = np.sort(random.choice(corpus.shape[0], min(count * means.ROWS_PER_CENTRE, corpus.shape[0]), replace=False))
+        sampled = np.sort(
+            random.choice(corpus.shape[0], min(count * means.ROWS_PER_CENTRE, corpus.shape[0]), replace=False)
+        )
         sample = means.sample_of(session, f"{name}.sample", space, corpus, sampled)
         first = np.sort(random.choice(len(sampled), count, replace=False))
         centres, sizes = means.fitted(session, f"{name}.means", space, sample, first)
@@ -192,8 +199,13 @@ class _Search:
 
     def _by_neighbours(self) -> Candidates:
         assert self._lists
-        name, places = f"{self._name}.near{len(self._probed)}", self._session.store(f"{self._name}.places", self._places)
-        return probes.by_neighbours(self._session, name, self._lists, places, self._edges, self._probed, NEIGHBOUR_PROBES)
+        name, places = (
+            f"{self._name}.near{len(self._probed)}",
+            self._session.store(f"{self._name}.places", self._places),
+        )
+        return probes.by_neighbours(
+            self._session, name, self._lists, places, self._edges, self._probed, NEIGHBOUR_PROBES
+        )
 
     def _useful(self, tuning: Sample, candidates: Candidates, least_gain: float) -> Candidates | None:
         """As few as reach the goal. Otherwise all, if they find that share of the missing neighbours."""
@@ -240,13 +252,21 @@ class _Search:
         return True
 
     def _round(self, chosen: Candidates, *, both_ways: bool) -> CheckpointTable:
-        session, name, counts = self._session, f"{self._name}.round{len(self._probed)}", (self._rows.count, self._columns.count)
+        session, name, counts = (
+            self._session,
+            f"{self._name}.round{len(self._probed)}",
+            (self._rows.count, self._columns.count),
+        )
         work = describe(self._title, self._fold, [self._space], self._rows, self._columns)
         sizes = Sizes.of(work, self._space, len(chosen.ranks), session.resources)
         steps = session.remember(f"{name}.plan", lambda: {"steps": np.array([sizes.blocks(n).step for n in counts])})
-        visitors = Visitors(self._ordered, session.store(f"{self._name}.numbers", self._order), chosen.source, self._lists)
+        visitors = Visitors(
+            self._ordered, session.store(f"{self._name}.numbers", self._order), chosen.source, self._lists
+        )
         blocks = map(Blocks, counts, steps["steps"].tolist())
-        tasks = rounds.Round(name, self._fold, self._space, visitors, self._corpus, self._edges, both_ways, sizes, *blocks)
+        tasks = rounds.Round(
+            name, self._fold, self._space, visitors, self._corpus, self._edges, both_ways, sizes, *blocks
+        )
         self._probed.append(chosen)
         self._lists = rounds.perform(session, tasks, f"{self._title}, round {len(self._probed)}")
         return self._lists

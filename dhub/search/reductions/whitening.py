@@ -20,13 +20,10 @@ from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
 from dhub.engine.validation import Data
 from dhub.errors import InputError
-from dhub.folds.lists import Ranking
 from dhub.folds.slices import check_stop
 from dhub.kernels.directions import centred_directions, to_unit_length
 from dhub.metrics.metric import COSINE
-from dhub.search.exact import search
 from dhub.search.reductions.choice import ReductionChoice
-from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.inputs import ArraySource
 from dhub.storage.source import SPAN_BYTES, Source
 
@@ -153,13 +150,10 @@ def whitened(session: Session, choice: ReductionChoice, queries: Data, corpus: D
     return images if queries is corpus else image(queries), images
 
 
-def lists(
-    session: Session, name: str, choice: ReductionChoice, queries: Data, corpus: Data, ranking: Ranking
-) -> CheckpointTable:
+def to_search(
+    session: Session, choice: ReductionChoice, queries: Data, corpus: Data
+) -> tuple[Space, tuple[RowSet, RowSet]]:
+    """The whitened queries and corpus. Reading them multiplies matrices, so BLAS should keep to one thread."""
     queries, corpus = whitened(session, choice, queries, corpus)
-    columns, space = RowSet(corpus.source), Space.of(COSINE, corpus, queries)
-    rows = columns if queries is corpus else RowSet(queries.source)
-    with threadpool_limits(1, "blas"):
-        return search(
-            session, name, "Neighbours (whiten)", space, [COSINE], rows, columns, replace(ranking, secondary=False)
-        )
+    columns = RowSet(corpus.source)
+    return Space.of(COSINE, corpus, queries), (columns if queries is corpus else RowSet(queries.source), columns)

@@ -13,6 +13,7 @@ from dhub.errors import InputError
 from dhub.search.since import basis
 from dhub.storage.locations import absolute, redact
 from dhub.storage.results import (
+    APPROXIMATE,
     DamagedError,
     Manifest,
     Part,
@@ -85,6 +86,8 @@ def _obstacle(manifest: Manifest) -> str | None:
         raise InputError(f"since takes the result of audit or knn, and this is the result of {manifest['kind']}.")
     if not manifest["complete"]:
         return "it is unfinished"
+    if APPROXIMATE in manifest:
+        return "its lists are approximate"
     if manifest["dhub_version"] != __version__ or manifest[basis.NAME]["version"] != basis.VERSION:
         return f"another version of dhub wrote it ({manifest['dhub_version']})"
     return None

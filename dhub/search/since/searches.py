@@ -197,7 +197,7 @@ class Searches:
         notes = {basis.NAME: {"version": basis.VERSION, "form": self._form, "searches": searches, "warnings": warnings}}
         if self._earlier:
             notes["since"] = {"result": self._earlier.name} | self._told
-        return Part(part.summary, arrays, notes)
+        return Part(part.summary, arrays, part.notes | notes)
 
 
 def updatable(

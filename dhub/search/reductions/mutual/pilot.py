@@ -22,7 +22,7 @@ _WORTH_A_PILOT, _WORTH_IT = 0.3, 0.75
 _TAIL = 1 / 3
 
 
-def _kth_unions(search: MutualSearch, n: int) -> np.ndarray:
+def kth_unions(search: MutualSearch, n: int) -> np.ndarray:
     """Upper bounds for a sample of the distinct queries, from their nearest neighbours."""
     session, name, space, corpus = search.session, f"{search.name}.pilot", search.space, search.corpus
     distinct = np.unique(first_copies(search.queries, space)[1])
@@ -64,7 +64,7 @@ def best_depth(search: MutualSearch) -> int:
     depths = [int(each) for each in np.geomspace(_SHALLOWEST * k, _DEEPEST * k, 17) if 2 * each < search.corpus.n]
     if not depths or costs.lists(listed, depths[0]) > _WORTH_A_PILOT * by_sketches(queries):
         return 0
-    unions = _kth_unions(search, n)
+    unions = kth_unions(search, n)
     totals = {0: _WORTH_IT * by_sketches(queries)} | {depth: by_lists(depth) for depth in depths}
     choice = {"depth": np.array(min(totals, key=totals.__getitem__))}
     return int(session.remember(f"{search.name}.depth", lambda: choice)["depth"])
