@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 
+from dhub.engine.probing.forecast import ProbingCost
 from dhub.engine.pruning import centres, pilot, visits
 from dhub.engine.pruning.forecast import Forecast
 from dhub.storage import checkpoints
@@ -51,3 +52,17 @@ def in_regions(count, panel_rows, fitted=True, at_once=32, piece_bytes=checkpoin
         mock.patch.object(checkpoints, "PIECE_BYTES", piece_bytes),
     ):
         yield asked
+
+
+def curved(n, d=24, inner=6, seed=0, dtype=np.float32):
+    """Rows on a bent sheet of few dimensions, whose neighbours lie mostly in near regions, as embeddings' do."""
+    rng = np.random.default_rng(seed)
+    bend = np.random.default_rng(0).standard_normal((inner, d)) / inner**0.5
+    return (np.sin(rng.standard_normal((n, inner)) @ bend) + 0.02 * rng.standard_normal((n, d))).astype(dtype)
+
+
+@contextlib.contextmanager
+def probing():
+    """Every search that has a `min_recall` probes, whatever that costs."""
+    with mock.patch.multiple(ProbingCost, exact=1e30, exact_in_regions=lambda *_: 1e30):
+        yield
