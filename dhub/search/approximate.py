@@ -66,13 +66,15 @@ class RecallGoal:
         k: int,
         metric: Metric,
         choice: ReductionChoice | None,
+        since: object = None,
         **others: object,
     ) -> RecallGoal | None:
         """None for a job that `min_recall` would not serve, as with any of the `others`, which are arguments."""
         obstacle = _obstacle(metric, choice, others)
         if obstacle and min_recall:
             raise InputError(f"{obstacle} {_EXACT}")
-        return None if obstacle else cls(min_recall, seed, k)
+        is_quick = since is not None and not min_recall
+        return None if obstacle or is_quick else cls(min_recall, seed, k)
 
     def check(self, datasets: Mapping[str, Dataset]) -> None:
         sparse = [each.source.name for each in datasets.values() if each.source.nnz is not None]

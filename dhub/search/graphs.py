@@ -102,6 +102,8 @@ class Graphs:
         if self._goal and len(metrics) == 1:
             fold = Nearest(metrics, ranking, rescaling)
             if found := self._goal.search(self.session, name, title, fold, space, *row_sets, k):
+                if self._searches:
+                    self._searches.afresh("the lists are", "min_recall does not start from earlier ones")
                 return found
         exact: Callable[..., CheckpointTable] = partial(search, self.session)
         if self._searches and roles[1] in self._roles:

@@ -42,7 +42,6 @@ def test_a_goal_must_be_a_share(value):
         ({"remedies": True}, "combine with remedies"),
         ({"sample": 100}, "combine with sample"),
         ({"embedding": X[:, :2]}, "combine with embedding"),
-        ({"since": "earlier.zarr"}, "combine with since"),
         ({"X": scipy.sparse.csr_array(X)}, "is sparse"),
     ],
 )
@@ -105,6 +104,8 @@ def test_approximate_lists_are_neither_ground_truth_nor_a_start(audited, tmp_pat
     with pytest.warns(dhub.DhubWarning, match="its lists are approximate"):
         updated = dhub.knn(X, since=audited)
     np.testing.assert_array_equal(updated.indices.compute(), dhub.knn(X).indices.compute())
+    with probing(), pytest.warns(dhub.DhubWarning, match="min_recall does not start from earlier"):
+        assert not dhub.knn(X, min_recall=0.85, since=updated).exact
 
 
 @pytest.mark.parametrize("reduction", [None, "nicdm", "mp"])

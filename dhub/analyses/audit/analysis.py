@@ -136,8 +136,8 @@ def audit(
     chosen, choice = choose(reduction, metric, p, reduction_k, reference)
     embedded = embedding_metric_of(chosen, embedding_metric, embedding_p)
     inherits = embedding_metric is None and embedding_p is None
-    others = {"remedies": remedies, "embedding": embedding, "sample": sample, "since": since}
-    goal = RecallGoal.of(min_recall, seed, k, chosen, choice, **others)
+    others = {"remedies": remedies, "embedding": embedding, "sample": sample}
+    goal = RecallGoal.of(min_recall, seed, k, chosen, choice, since, **others)
     auditor = Auditor(k, chosen, choice, embedded, inherits, remedies, reduction_k, sample, ties, seed, goal)
     inputs = requests.search_inputs(
         X,

@@ -77,7 +77,7 @@ def knn(
     [1, 0, 1, 2]
     """
     chosen, choice = choose(reduction, metric, p, reduction_k, reference)
-    goal = RecallGoal.of(min_recall, seed, k, chosen, choice, since=since)
+    goal = RecallGoal.of(min_recall, seed, k, chosen, choice, since)
 
     def check(datasets: Mapping[str, Dataset]) -> None:
         requests.check_search(datasets, chosen, k)
