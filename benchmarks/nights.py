@@ -58,8 +58,11 @@ def speed(rows: str = "500000") -> None:
 
         dhub.audit(x[3:3030], since=dhub.audit(x[:3000]))  # compiles the kernels
         tell("a fresh audit", fresh := audit(old, "fresh"))
+        with data.stored(x[np.insert(np.arange(n), rng.integers(n + 1, size=len(x) - n), range(n, len(x)))]) as grown:
+            update = audit(grown, "grown", "--since", f"{old}.fresh")
+        tell("1% added", update, against(fresh[0] / update[0], 10))
         update = audit(new, "update", "--since", f"{old}.fresh")
-        tell("1% added and 0.1% deleted", update, against(fresh[0] / update[0], 10))
+        tell("1% added and 0.1% deleted", update, against(fresh[0] / update[0], 8))
         tell("nothing changed", audit(new, "same", "--since", f"{old}.update"))
         reading = clocked(partial(subprocess.run, [sys.executable, "-c", _READ_ONCE, new], check=True))
         row(["reading the data once, with Dask", *reading.tolist(), "", *(fresh / reading).tolist(), ""])
