@@ -66,5 +66,5 @@ class ReportFile:
         with self._explained():
             self._check()
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            files.write_whole(str(self._path), page.encode("utf-8", "backslashreplace"))
+            files.write_whole(str(self._path), [page.encode("utf-8", "backslashreplace")])
         log.info("The report is in %s.", self._name)

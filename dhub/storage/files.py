@@ -9,7 +9,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import fsspec
@@ -135,13 +135,13 @@ def publishing(url: str) -> Iterator[str]:
             os.remove(partial)
 
 
-def write_whole(url: str, content: bytes | memoryview, durable: bool = True) -> None:
+def write_whole(url: str, parts: Iterable[bytes | memoryview], durable: bool = True) -> None:
     """A reader sees the old content or the new, even if this process is killed or, if `durable`, its machine."""
     if not is_local(url):
-        write(url, bytes(content))
+        write(url, b"".join(parts))
         return
     with publishing(url) as partial, open(partial, "wb") as file:
-        file.write(content)
+        file.writelines(parts)
         if durable:
             file.flush()
             os.fsync(file.fileno())

@@ -43,7 +43,7 @@ def write_group(url: str, attributes: Mapping[str, Any]) -> None:
     """Written last, a group's attributes are what makes a store readable."""
     files.make_folder(url)
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    files.write_whole(files.child(url, "zarr.json"), json.dumps(group).encode())
+    files.write_whole(files.child(url, "zarr.json"), [json.dumps(group).encode()])
 
 
 def write_array(url: str, name: str, values: np.ndarray | Source) -> dict[str, dict[str, Any]]:

@@ -15,7 +15,7 @@ def _note_of(path: str) -> str:
 
 def note(path: str) -> None:
     """That this file is whole, and the command's others are still to come."""
-    files.write_whole(_note_of(path), str(file_fingerprint(path)).encode())
+    files.write_whole(_note_of(path), [str(file_fingerprint(path)).encode()])
 
 
 def is_left_over(path: str) -> bool:

@@ -98,7 +98,7 @@ class Round:
         everyone = self.visitors.everyone(self.row_blocks[block])
         for at in host_blocks:
             visiting = within(everyone["probes"], self._regions(self.host_blocks[at]))
-            self._checkpoints.save(self.sent_name(block, at), picked(everyone, visiting))
+            self._checkpoints.save(self.sent_name(block, at), picked(everyone, np.flatnonzero(visiting)))
 
     def _arrivals(self, host_block: int, regions: range, counts: np.ndarray, sent: bool) -> Iterator[Arrays]:
         most = self.sizes.visitors

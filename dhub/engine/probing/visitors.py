@@ -14,7 +14,7 @@ from dhub.engine.pruning.ordering import Ordered
 from dhub.folds.slices import check_stop
 from dhub.storage.checkpoints import CheckpointTable
 from dhub.storage.source import Source
-from dhub.storage.subset import numbers, take
+from dhub.storage.subset import numbers, stack, take
 
 
 def within(probes: np.ndarray, regions: range) -> np.ndarray:
@@ -22,13 +22,13 @@ def within(probes: np.ndarray, regions: range) -> np.ndarray:
     return ((probes - np.int32(regions.start)).view(np.uint32) < len(regions)).any(axis=1)
 
 
-def picked(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
-    return {name: values[rows] for name, values in arrays.items()}
+def picked(arrays: Arrays, rows: np.ndarray) -> Arrays:
+    return {name: values.take(rows, axis=0) for name, values in arrays.items()}
 
 
 def joined(parts: list[Arrays]) -> Arrays:
     """It empties the parts as it goes."""
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+    return {name: stack([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def in_panels(parts: Iterable[Arrays], most: int) -> Iterator[Arrays]:

@@ -13,7 +13,8 @@ from dhub.engine.pruning.ordering import RECORD_BYTES
 from dhub.engine.pruning.visits import CENTRE_BYTES, ROW_BYTES
 from dhub.engine.simulation import traffic
 from dhub.engine.space import Space
-from dhub.storage.checkpoints import PIECE_BYTES, Field
+from dhub.storage.array_file import PIECE_BYTES
+from dhub.storage.checkpoints import Field
 
 #: The share of the plain pass's time that the pilot may take.
 _PILOT_SHARE = 0.03

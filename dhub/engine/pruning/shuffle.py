@@ -10,7 +10,8 @@ import numpy as np
 from dhub.arrays import Arrays
 from dhub.engine.budget import Resources
 from dhub.engine.session import Session
-from dhub.storage.checkpoints import PIECE_BYTES, CheckpointTable, Field
+from dhub.storage.array_file import PIECE_BYTES
+from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.source import Source
 from dhub.storage.subset import take
 

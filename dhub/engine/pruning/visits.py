@@ -22,7 +22,8 @@ from dhub.folds.search import Nearest
 from dhub.metrics.points import Points
 from dhub.metrics.screens import Pairing
 from dhub.metrics.triangle import Triangle
-from dhub.storage.checkpoints import CheckpointTable, piece_rows
+from dhub.storage.array_file import piece_rows
+from dhub.storage.checkpoints import CheckpointTable
 
 #: The most regions in a panel, and the most that its rows are bounded against at a time.
 _AT_ONCE = 32
