@@ -87,11 +87,16 @@ def run_command(*arguments: object) -> tuple[float, float]:
     command = [sys.executable, "-m", "dhub", *map(str, arguments)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while process.poll() is None:
-        peak = max([peak, *map(_high_water_mark, _family(process))])
+        peak = max(peak, largest_process(process))
         time.sleep(0.05)
     if process.returncode:
         raise RuntimeError(process.stderr.read())
     return time.perf_counter() - began, peak / 1e6
+
+
+def largest_process(process: psutil.Process) -> int:
+    """The peak resident bytes so far, of a process or of one of its children."""
+    return max(map(_high_water_mark, _family(process)), default=0)
 
 
 def _family(process: psutil.Process) -> list[psutil.Process]:
