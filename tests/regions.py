@@ -8,7 +8,6 @@ import numpy as np
 from dhub.engine.probing.forecast import ProbingCost
 from dhub.engine.pruning import centres, pilot, visits
 from dhub.engine.pruning.forecast import Forecast
-from dhub.storage import array_file
 from dhub.storage.subset import numbers
 
 SHAPES = ("separate", "touching", "lattice", "line", "copies across", "nested")
@@ -38,7 +37,7 @@ def clustered(shape, n, d, seed, dtype=np.float64, clusters=6):
 
 
 @contextlib.contextmanager
-def in_regions(count, panel_rows, fitted=True, at_once=32, piece_bytes=array_file.PIECE_BYTES):
+def in_regions(count, panel_rows, fitted=True, at_once=32, page_bytes=visits.PAGE_BYTES):
     """Every search with a bound is ordered, whatever it costs. Without `fitted`, the first rows are the centres."""
 
     def chosen(session, forecast, side, k):
@@ -49,7 +48,7 @@ def in_regions(count, panel_rows, fitted=True, at_once=32, piece_bytes=array_fil
         mock.patch.object(pilot, "promising_centres", side_effect=chosen) as asked,
         mock.patch.object(Forecast, "panel_rows", panel_rows),
         mock.patch.object(visits, "_AT_ONCE", at_once),
-        mock.patch.object(array_file, "PIECE_BYTES", piece_bytes),
+        mock.patch.object(visits, "PAGE_BYTES", page_bytes),
     ):
         yield asked
 

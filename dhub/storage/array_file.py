@@ -18,7 +18,8 @@ import numpy as np
 
 from dhub.arrays import Arrays
 
-PIECE_BYTES = 2**20
+#: A piece has a checksum of its own, so reading one of its rows reads them all.
+PIECE_BYTES = 2**16
 _START, _LONGEST_HEADER = struct.Struct("<II"), 2**26
 
 
@@ -30,11 +31,6 @@ class _File(Protocol):
     def seek(self, offset: int, /) -> object: ...
     def read(self, size: int, /) -> bytes: ...
     def readinto(self, buffer: memoryview, /) -> int: ...
-
-
-def piece_rows(row_bytes: int) -> int:
-    """The rows in each piece of a long array. Reading one of them reads them all."""
-    return max(1, PIECE_BYTES // max(row_bytes, 1))
 
 
 def _bytes_of(array: np.ndarray) -> np.ndarray:
@@ -51,7 +47,7 @@ def encoded(arrays: Mapping[str, np.ndarray]) -> list[bytes | memoryview]:
     for key, given in arrays.items():
         array = np.asarray(given, order="C")
         raw, row_bytes = _bytes_of(array), array.itemsize * math.prod(array.shape[1:])
-        step, kind = piece_rows(row_bytes), np.lib.format.dtype_to_descr(array.dtype)
+        step, kind = max(PIECE_BYTES // max(row_bytes, 1), 1), np.lib.format.dtype_to_descr(array.dtype)
         entries[key] = kind, array.shape, offset, step, _checksums(raw, step * row_bytes)
         parts.append(raw.data)
         offset += len(raw)

@@ -47,7 +47,7 @@ class Checkpoints:
         fs, path = files.locate(files.child(self.url, name))
         fs.invalidate_cache()
         try:
-            with fs.open(path, "rb") as file:
+            with fs.open(path, "rb", cache_type="none") as file:
                 # On an object store each seek is a request, which costs more than a small checkpoint does.
                 whole = not is_local(self.url) and file.size <= _SMALL_BYTES
                 source = io.BytesIO(file.read()) if whole else file
@@ -93,7 +93,7 @@ class CheckpointTable:
 class Field(Source):
     """The first `width` values of each row of one of a table's fields."""
 
-    read_overhead = 3 * array_file.PIECE_BYTES
+    read_overhead = 3 * 2**20
 
     def __init__(self, table: CheckpointTable, field: str, width: int = 1, dtype: DTypeLike = np.float64) -> None:
         self._table, self._field = table, field

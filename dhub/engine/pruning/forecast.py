@@ -10,10 +10,9 @@ from dhub.engine.budget import Resources
 from dhub.engine.costs import Pass, RowSetCost
 from dhub.engine.pruning import shuffle
 from dhub.engine.pruning.ordering import RECORD_BYTES
-from dhub.engine.pruning.visits import CENTRE_BYTES, ROW_BYTES
+from dhub.engine.pruning.visits import CENTRE_BYTES, PAGE_BYTES, ROW_BYTES
 from dhub.engine.simulation import traffic
 from dhub.engine.space import Space
-from dhub.storage.array_file import PIECE_BYTES
 from dhub.storage.checkpoints import Field
 
 #: The share of the plain pass's time that the pilot may take.
@@ -137,7 +136,7 @@ class Forecast:
         room = self.page_bytes * min(visits.at_once, visits.grid.tasks)
         if copies <= room:
             return True
-        wanted = min(2 * self.share * columns + PIECE_BYTES, columns)
+        wanted = min(2 * self.share * columns + PAGE_BYTES, columns)
         panels = work.rows.count / min(visits.left_rows, self.panel_rows)
         # Panels that follow each other want much the same pages.
         reads = copies + wanted * visits.grid.tasks if 2 * wanted <= self.page_bytes else wanted * panels

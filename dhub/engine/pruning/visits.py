@@ -22,9 +22,10 @@ from dhub.folds.search import Nearest
 from dhub.metrics.points import Points
 from dhub.metrics.screens import Pairing
 from dhub.metrics.triangle import Triangle
-from dhub.storage.array_file import piece_rows
 from dhub.storage.checkpoints import CheckpointTable
 
+#: The ordered copy is read and cached in pages of this size.
+PAGE_BYTES = 2**20
 #: The most regions in a panel, and the most that its rows are bounded against at a time.
 _AT_ONCE = 32
 #: Those bounds with their temporaries: for a centre, and for a panel's row.
@@ -46,7 +47,7 @@ class _Pages:
 
     def take(self, row_set: Ordered, places: np.ndarray) -> np.ndarray:
         """`places` ascend."""
-        table, height, parts, at = row_set.table, piece_rows(row_set.record.itemsize), [], 0
+        table, height, parts, at = row_set.table, max(PAGE_BYTES // row_set.record.itemsize, 1), [], 0
         while at < len(places):
             top = int(places[at] - places[at] % table.step)
             first = int(places[at] - (places[at] - top) % height)
