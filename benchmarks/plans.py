@@ -98,7 +98,8 @@ def main() -> None:
         found = project(rows, **given, jitter=jitter)
         print(
             f"{rows:,} rows: {found['tasks']:,} tasks in super-blocks of {found['super-block']} squared, planned "
-            f"and played in {found['planning_seconds']:.1f} s. Projected: {found['busy_seconds'] / 3600:,.0f} core-hours, "
+            f"and played in {found['planning_seconds']:.1f} s. "
+            f"Projected: {found['busy_seconds'] / 3600:,.0f} core-hours, "
             f"{clock(found['seconds'])}, core use {found['core_use']:.1%}, {size(found['bytes_read'])} read, "
             f"{size(found['bytes_written'])} written."
         )

@@ -35,7 +35,7 @@ _REACH = 3
 
 
 class _Pages:
-    """Reads ordered records by the pieces that they are stored in, which the process's threads share."""
+    """Reads ordered records in pages, which the process's threads share."""
 
     def __init__(self, cache: PanelCache) -> None:
         self._cache, self.bytes_read = cache, 0
