@@ -45,6 +45,13 @@ def fingerprint(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return hashes, sizes.view(np.float64)
 
 
+def _may_repeat(words: np.ndarray) -> np.ndarray:
+    """The places of all words that repeat, and of a few others."""
+    ordered, buckets = np.sort(words), np.zeros(4 * len(words) + 1, bool)
+    buckets[ordered[1:][ordered[1:] == ordered[:-1]] % len(buckets)] = True
+    return np.flatnonzero(buckets[words % len(buckets)])
+
+
 @dataclass(frozen=True)
 class Groups:
     """Rows grouped by equal content. Groups are ordered by their first row, and members ascend."""
@@ -72,14 +79,14 @@ class Groups:
 
     @classmethod
     def of(cls, hashes: np.ndarray) -> Groups:
-        if np.diff(np.sort(hashes[:, 0])).all():
+        if not len(some := _may_repeat(hashes[:, 0])):
             return cls.singles(len(hashes))
-        order = np.lexsort(hashes.T)
+        order = some[np.lexsort(hashes[some].T)]
         opens = np.append(True, np.diff(hashes[order], axis=0).any(axis=1))
-        first = np.empty_like(order)
+        first = np.arange(len(hashes))
         first[order] = order[opens][np.cumsum(opens) - 1]
         members = np.argsort(first, kind="stable")
-        return cls(np.append(np.flatnonzero(first[members] == members), len(order)), members)
+        return cls(np.append(np.flatnonzero(first[members] == members), len(hashes)), members)
 
 
 class Packed(dict[str, dict[str, Any]]):

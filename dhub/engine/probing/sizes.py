@@ -24,7 +24,7 @@ PANELS_PER_READ = 4
 #: A row's norms and error terms with their temporaries.
 _TERM_BYTES = 400
 #: Sending a visitor through storage costs as much as reading this many rows does.
-_SENDING = 3
+_SENDING = 5
 #: The visitors that wait in storage at a time, as a multiple of the rows.
 WAVE = 2
 
