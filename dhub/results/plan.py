@@ -79,7 +79,7 @@ class Plan:
             return "At this size and recall, the exact search is as fast, so it will run." if self.min_recall else None
         if self.min_recall:
             return (
-                "That holds for rows like real embeddings. Where the rows have no such structure, the exact search "
+                "That holds for rows like real embeddings. For noise, and often under dot, the exact search "
                 f"runs, which takes {clock(self.exact_seconds)}."
             )
         return (

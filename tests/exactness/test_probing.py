@@ -128,6 +128,20 @@ def test_lists_do_not_depend_on_chunks_memory_threads_or_the_way_of_visitors(how
             assert lists(x) == expected
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hub_that_is_listed_from_everywhere_keeps_all_its_listers(seed):
+    rng = np.random.default_rng(seed)
+    x = np.repeat(rng.standard_normal((150, 64)), 40, axis=0) + 0.4 * rng.standard_normal((6000, 64))
+    x[::50] = rng.standard_normal((120, 64))
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    x[7] = 0
+    found, exact = (dhub.audit(x, min_recall=goal, seed=seed) for goal in (0.9, None))
+    assert not found.graph.exact
+    assert found.hubness.top_hubs[0]["row"] == 7
+    assert found.hubness.top_hubs[0]["k_occurrence"] >= exact.hubness.top_hubs[0]["k_occurrence"] > 80
+    assert not dhub.diff(exact, found).alarms
+
+
 def test_few_pairs_are_compared():
     run, pairs = Session.run, []
 

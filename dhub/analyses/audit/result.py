@@ -263,6 +263,7 @@ class Audit(Result, PerPoint, GroupedLists, Predictions):
             step = ["to learn whether this harms your search, and to try remedies, run ", code("dhub evaluate"), "."]
         else:
             exact = "" if self.graph else " and take no sample"
+            exact += " to an exact audit of a random part of the rows" if self._stored.approximation else ""
             flags = "--remedies" if self.accuracy is not None else "--labels and --remedies"
             step = [
                 ["to learn whether another distance gives better votes, add ", code(flags), f"{exact}. "],

@@ -101,7 +101,7 @@ def k_occurrence(counted: Occurrences, beside: Sequence[Occurrences] = ()) -> Ch
 
     reading = (
         "Each bar counts the points that are in so many neighbour lists. Without hubness the bars follow the dashed "
-        "line. Hubs make the tail on the right; anti-hubs, at 0, are never found."
+        "line. Hubs make the tail on the right; those at 0 are in none of these lists."
     )
     return Chart("k-occurrence against chance", reading, draw)
 

@@ -44,6 +44,11 @@ class ProbingCost:
         return max(int(min(balanced, columns / max(2 * self.k, means.ROWS_PER_CENTRE))), 1)
 
     @property
+    def hubs(self) -> int:
+        """The most listed rows that every row meets at the end."""
+        return self.centres // 4 + 1
+
+    @property
     def sample(self) -> int:
         """The rows of each sample: enough that its margin is about a fifth of the share that may be missed."""
         missed = 1 - self.min_recall
@@ -76,10 +81,11 @@ class ProbingCost:
 
     @property
     def start(self) -> float:
-        """The centres, the samples, the ordered copy and the round in which a row meets its own region."""
+        """The centres, the samples, the ordered copy, the round in which a row meets its own region, and the hubs."""
         placing = means.ITERATIONS * means.ROWS_PER_CENTRE * self.centres**2 * self._pair
         sampling = self.work.columns.count * (3 * self._load + (PILOT_ROWS + 2 * self.sample) * self._pair)
-        return placing + sampling + self._all_rows * 3 * self._load + self.round(1, self.region_rows)
+        hubs = self.work.rows.count * (self._load + self.hubs * self._pair)
+        return placing + sampling + hubs + self._all_rows * 3 * self._load + self.round(1, self.region_rows)
 
     @property
     def region_rows(self) -> float:

@@ -13,7 +13,7 @@ from dhub.arrays import Arrays, prefixed
 from dhub.engine.grid import Blocks
 from dhub.engine.panels import RowSet
 from dhub.engine.passes import describe
-from dhub.engine.probing import means, pilot, probes, rounds
+from dhub.engine.probing import hubs, means, pilot, probes, rounds
 from dhub.engine.probing.forecast import NEIGHBOUR_PROBES, PILOT_ROWS, ProbingCost
 from dhub.engine.probing.probes import Candidates
 from dhub.engine.probing.samples import CONFIDENCE, FORESEEN, Sample, rows_of
@@ -131,19 +131,25 @@ class _Search:
         self._centres = session.store(f"{self._name}.centres", found["centres"])
         exact = self._exact("samples", "Exact neighbours of a sample", picked := picked[: 2 * cost.sample])
         nearest = self._arrange(width)
-        tuning, check = (
-            Sample(picked[half], self._places[picked[half]], exact["indices"][half], exact["values"][half], count)
-            for half in (slice(cost.sample), slice(cost.sample, None))
+        first, second = slice(cost.sample), slice(cost.sample, None)
+        tuning = Sample(
+            picked[first], self._places[picked[first]], exact["indices"][first], exact["values"][first], count
         )
         if not self._reach_goal(tuning, nearest):
             return {}
+        check = Sample(picked[second], picked[second], exact["indices"][second], exact["values"][second], count)
+        return {"recalls": check.recalls(session, self._finished(tuning), self._goal.lengths[0])}
+
+    def _finished(self, tuning: Sample) -> CheckpointTable:
+        """The lists in the rows' own order, once every row has met the hubs."""
+        session, name, k = self._session, self._name, self._goal.lengths[0]
         assert self._lists
-        recalls, read = (
-            check.recalls(session, self._lists, self._goal.lengths[0]),
-            partial(_first_entries, self._lists, self._k),
-        )
-        shuffle.moved(session, f"{self._name}.lists", "the lists", read, self._order, 20 * self._fold.ranking.k)
-        return {"recalls": recalls}
+        read = partial(_first_entries, self._lists, self._k)
+        lists = shuffle.moved(session, f"{name}.probed", "the lists", read, self._order, 20 * self._fold.ranking.k)
+        indices = Field(lists, "0/indices", k, np.int32)
+        likely = hubs.likely(session, indices, self._columns.count, tuning.indices[:, :k], self._cost.hubs)
+        fold = replace(self._fold, ranking=replace(self._fold.ranking, k=self._k))
+        return hubs.met(session, f"{name}.lists", fold, self._space, (self._rows, self._columns), lists, likely)
 
     def _pilot(self, picked: np.ndarray) -> Arrays:
         """The "centres", and the "width" to which each row ranks them, which is 0 if probing will not pay."""

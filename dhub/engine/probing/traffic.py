@@ -11,8 +11,9 @@ from dhub.engine.pruning import shuffle
 from dhub.engine.simulation import Outcome
 from dhub.engine.space import Space
 
-#: The passes that read the input: for the k-means sample, the pilot twice, the samples, the regions and the copy.
-_INPUT_READS = 6
+#: The passes that read the input: for the k-means sample, the pilot twice, the samples, the regions, the copy,
+#: and the hubs twice.
+_INPUT_READS = 8
 
 
 def _moved(total: float, resources: Resources) -> Outcome:
