@@ -20,6 +20,8 @@ from dhub.storage.results import APPROXIMATE, Part
 
 #: The most rows that a list names. The table has all.
 MOST_NAMED = 200
+#: Approximate lists alone can change a row's count by up to about this factor.
+_APPROXIMATE_RISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class _Gains:
         # Becoming a hub is a gain even where the average row has gained more.
         crossed = now.is_hub & ~then.is_hub[partners]
         rose = kept & ((now.counts > earlier * growth) | crossed)
-        chance[rose] = changes.chance_of_rise(earlier[rose], now.counts[rose], growth, int(kept.sum()))
+        allowed = growth * (_APPROXIMATE_RISE if now.stored.approximation or then.stored.approximation else 1)
+        chance[rose] = changes.chance_of_rise(earlier[rose], now.counts[rose], allowed, int(kept.sum()))
         chance[~kept] = changes.chance_of_newcomer(now.counts[kept], now.counts[~kept])
         # A row with another vector may be another document, so it must stand out as a new one would, too.
         as_new = changes.chance_of_newcomer(then.counts * growth, now.counts[kept & edited])

@@ -28,7 +28,7 @@ MEASURES = {
 }
 APPARENT = {"antihub_occurrence": ("apparent anti-hubs", share, "points that are in none of the lists found")}
 OF_APPROXIMATE_LISTS = (
-    "Every row was compared with the most listed rows, so those miss no list, and may have gained a few. Rarely listed "
+    "Every row was compared with the most listed rows, whose counts may thus be too high. Rarely listed "
     "rows are undercounted: an apparent anti-hub may well be in some exact list."
 )
 LIMITS = dict.fromkeys(MEASURES, FRACTION) | {"skewness": UNBOUNDED, "crowding": UNBOUNDED}

@@ -1,14 +1,20 @@
-"""Every row meets the likely hubs. A hub is listed from far away, so probes alone would miss most of its listers."""
+"""The hubs' counts, which a mean recall does not vouch for.
+
+A hub is listed from far away, so probes miss many of its listers, and every row must meet it. It then also takes the
+places of missed neighbours. Where a sample shows that, its listers are searched exactly.
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dhub.arrays import Arrays, prefixed
+from dhub.engine.overlay import replaced
 from dhub.engine.panels import RowSet
-from dhub.engine.probing.samples import rows_of
+from dhub.engine.probing.samples import Sample, rows_of
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.folds.lists import Lists, Ranking
@@ -17,6 +23,9 @@ from dhub.kernels.lists import NOBODY
 from dhub.storage.checkpoints import CheckpointTable, Field
 from dhub.storage.source import Source
 from dhub.storage.subset import numbers, take
+
+#: A hub is overcounted if so many of the sampled lists that hold it are wrong to.
+_FEWEST_WRONG, _WRONG_SHARE = 3, 0.05
 
 
 def _counted(indices: Source, rows: range) -> tuple[np.ndarray, np.ndarray]:
@@ -71,3 +80,35 @@ def met(
     merge = partial(_merged, lists, nearer, session.store(f"{name}-hubs", hubs.astype(np.int64)), ranking)
     shape = rows.count, 3 * ranking.k
     return session.table(name, "Adding the hubs", shape, merge, Field.read_overhead + ranking.key_bytes)
+
+
+def _holding(indices: Source, wanted: np.ndarray, rows: range) -> np.ndarray:
+    return rows.start + np.flatnonzero(np.isin(take(indices, rows), wanted).any(axis=1))
+
+
+def doubtful_rows(session: Session, lists: CheckpointTable, sample: Sample, k: int) -> np.ndarray:
+    """The listers of the hubs that often fill the place of a missed neighbour, whose counts are thus too high."""
+    found, is_right = sample.found(session, lists, "indices", k), sample.are_right(session, lists, k)
+    listed, places = np.unique(found.astype(np.int32).ravel(), return_inverse=True)
+    wrong = np.bincount(places, ~is_right.ravel())
+    if not len(hubs := listed[wrong >= np.maximum(_FEWEST_WRONG, _WRONG_SHARE * np.bincount(places))]):
+        return np.empty(0, np.int64)
+    indices = Field(lists, "0/indices", k, np.int32)
+    return np.concatenate(session.scan(indices.shape, partial(_holding, indices, hubs), Field.read_overhead))
+
+
+def with_exact_lists(
+    session: Session,
+    name: str,
+    fold: Nearest,
+    space: Space,
+    sides: tuple[RowSet, RowSet],
+    lists: CheckpointTable,
+    picked: np.ndarray,
+) -> CheckpointTable:
+    """The `lists`, but for the `picked` rows, which are searched exactly."""
+    if not len(picked):
+        return replaced(session, name, lists, [], fold.ranking.k)
+    rows = replace(sides[0], picked=session.store(f"{name}-listers", picked))
+    exact = session.run(f"{name}-exact", "Exact neighbours of the hubs' listers", fold, space, rows, sides[1])
+    return replaced(session, name, lists, [(rows.picked, exact)], fold.ranking.k)

@@ -49,12 +49,15 @@ class Sample:
     #: The rows that they were drawn from.
     population: int
 
-    def _found(self, session: Session, lists: CheckpointTable, field: str, k: int) -> np.ndarray:
+    def found(self, session: Session, lists: CheckpointTable, field: str, k: int) -> np.ndarray:
         return rows_of(session, Field(lists, f"0/{field}", k), self.places)
 
-    def recalls(self, session: Session, lists: CheckpointTable, k: int) -> np.ndarray:
+    def are_right(self, session: Session, lists: CheckpointTable, k: int) -> np.ndarray:
         """An entry is right if it is no farther than the exact k-th neighbour."""
-        return (self._found(session, lists, "values", k) <= self.values[:, k - 1, None]).mean(axis=1)
+        return self.found(session, lists, "values", k) <= self.values[:, k - 1, None]
+
+    def recalls(self, session: Session, lists: CheckpointTable, k: int) -> np.ndarray:
+        return self.are_right(session, lists, k).mean(axis=1)
 
     def shows(self, recalls: np.ndarray, min_recall: float) -> bool:
         return bounded_mean.interval(recalls, self.population, _STOPPING_CONFIDENCE)[0] >= min_recall
@@ -73,7 +76,7 @@ class Sample:
         `regions` has each corpus row's. So has `places` if the corpus's rows probe too.
         """
         source, columns, now = candidates.source, spread_out(k, FORESEEN, 0.5), self.recalls(session, lists, k)
-        exact, found = self.indices[:, columns], self._found(session, lists, "indices", k)
+        exact, found = self.indices[:, columns], self.found(session, lists, "indices", k)
         is_listed = np.column_stack([(found == column[:, None]).any(axis=1) for column in exact.T])
         rows, at = np.nonzero(~is_listed & (now < 1)[:, None])
         gains, missed = np.zeros((len(now), source.shape[1] + 2)), exact[rows, at]

@@ -149,7 +149,10 @@ class _Search:
         indices = Field(lists, "0/indices", k, np.int32)
         likely = hubs.likely(session, indices, self._columns.count, tuning.indices[:, :k], self._cost.hubs)
         fold = replace(self._fold, ranking=replace(self._fold.ranking, k=self._k))
-        return hubs.met(session, f"{name}.lists", fold, self._space, (self._rows, self._columns), lists, likely)
+        search = fold, self._space, (self._rows, self._columns)
+        lists = hubs.met(session, f"{name}.met", *search, lists, likely)
+        doubtful = hubs.doubtful_rows(session, lists, replace(tuning, places=tuning.numbers), k)
+        return hubs.with_exact_lists(session, f"{name}.lists", *search, lists, doubtful)
 
     def _pilot(self, picked: np.ndarray) -> Arrays:
         """The "centres", and the "width" to which each row ranks them, which is 0 if probing will not pay."""

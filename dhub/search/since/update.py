@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from dhub.arrays import Arrays, prefixed
+from dhub.engine.overlay import replaced
 from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, reading_bytes
 from dhub.engine.space import Space
@@ -21,7 +22,6 @@ from dhub.folds.search import Nearer
 from dhub.kernels.lists import NOBODY
 from dhub.rescalings.base import Rescaling
 from dhub.search.exact import search
-from dhub.search.overlay import replaced
 from dhub.search.since.basis import EarlierLists, gathered
 from dhub.search.since.matching import Match
 from dhub.search.since.new_rows import BothWays, own_lists

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dhub.engine.overlay import overlaid
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.engine.validation import Data
 from dhub.folds.lists import Ranking
 from dhub.search.graph import Graph
-from dhub.search.overlay import overlaid
 from dhub.search.reductions.mutual import costs, doubts, sketches
 from dhub.search.reductions.mutual.counts import MutualSearch
 from dhub.search.reductions.mutual.lists import from_lists
