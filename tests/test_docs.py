@@ -22,6 +22,7 @@ from sklearn.datasets import load_digits
 import dhub
 from dhub.cli.commands import dhub as cli
 from dhub.declaration.descriptions import RUN_OPTIONS
+from dhub.engine import budget
 from dhub.results.call import READ_OPTIONS
 from tests.retrieval.tasks import hub_ridden
 
@@ -111,6 +112,8 @@ def test_the_extensions_in_the_architecture_work_in_a_copy_of_the_package(tmp_pa
 def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inputs()
+    # A command's budget covers its process, which earlier tests have swollen here.
+    monkeypatch.setattr(budget, "usable", lambda memory, _=None, usable=budget.usable: usable(memory, None))
     for words in commands(page):
         if CLUSTER_FLAGS & set(words) or any("://" in word for word in words):
             COMMANDS[words[0]].make_context(words[0], words[1:])  # only its flags are checked

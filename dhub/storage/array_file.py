@@ -23,7 +23,7 @@ PIECE_BYTES = 2**16
 _START, _LONGEST_HEADER = struct.Struct("<II"), 2**26
 
 
-class DamagedError(Exception):
+class DamagedArraysError(Exception):
     pass
 
 
@@ -57,10 +57,10 @@ def encoded(arrays: Mapping[str, np.ndarray]) -> list[bytes | memoryview]:
 
 def _header(file: _File) -> bytes:
     if len(start := file.read(_START.size)) < _START.size:
-        raise DamagedError
+        raise DamagedArraysError
     length, checksum = _START.unpack(start)
     if not 0 < length < _LONGEST_HEADER or google_crc32c.value(header := file.read(length)) != checksum:
-        raise DamagedError
+        raise DamagedArraysError
     return header
 
 
@@ -77,6 +77,6 @@ def read(file: _File, wanted: Callable[[str], bool], rows: range | None) -> Arra
         file.seek(_START.size + len(header) + offset + first * step * row_bytes)
         raw = _bytes_of(array)
         if file.readinto(raw.data) < len(raw) or _checksums(raw, step * row_bytes) != checksums[first:last]:
-            raise DamagedError
+            raise DamagedArraysError
         found[key] = array[start - first * step : stop - first * step] if shape else array.reshape(())
     return found

@@ -52,7 +52,7 @@ class Checkpoints:
                 whole = not is_local(self.url) and file.size <= _SMALL_BYTES
                 source = io.BytesIO(file.read()) if whole else file
                 found = array_file.read(source, lambda key: key.startswith(prefix) and key.endswith(endings), rows)
-        except (FileNotFoundError, array_file.DamagedError) as error:
+        except (FileNotFoundError, array_file.DamagedArraysError) as error:
             raise DamagedCheckpointError(
                 f"The checkpoint {name} in {redact(self.url)} is missing or damaged. "
                 "Run again with --overwrite (overwrite=True) to redo the lost work.",

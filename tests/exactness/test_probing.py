@@ -122,7 +122,7 @@ def test_lists_do_not_depend_on_chunks_memory_threads_or_the_way_of_visitors(how
         assert lists(da.from_array(x, (333, 24)), memory="50MB") == expected
     for sent in (False, True):
         with (
-            mock.patch.object(sizes.Sizes, "of", lambda *given: sizes.Sizes(given[-1], 500, 200, 20_000)),
+            mock.patch.object(sizes.RoundSizes, "of", lambda *given: sizes.RoundSizes(given[-1], 500, 200, 20_000)),
             mock.patch.object(rounds, "is_sent", return_value=sent),
         ):
             assert lists(x) == expected

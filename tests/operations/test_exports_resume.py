@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import dhub
+from dhub.analyses.fit_remedy import serving
 from tests.pipelines.commands import run
 
 FIT = [
@@ -36,14 +37,14 @@ def cut_off(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, rows in zip(("x.npy", "q.npy"), np.random.default_rng(0).normal(size=(2, 60, 8)), strict=True):
         np.save(name, rows)
-    write = dhub.Remedy.write_vectors
+    write = serving.write
 
-    def first_only(self, path, **how):
+    def first_only(remedy, path, *more):
         if path != "v.npy":
             raise SystemExit(9)
-        write(self, path, **how)
+        write(remedy, path, *more)
 
-    with mock.patch.object(dhub.Remedy, "write_vectors", first_only), pytest.raises(AssertionError):
+    with mock.patch.object(serving, "write", first_only), pytest.raises(AssertionError):
         run(*FIT, "--query-vectors", "w.npy")
     assert Path("v.npy").exists()
 

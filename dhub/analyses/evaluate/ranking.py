@@ -16,13 +16,13 @@ import numpy as np
 
 from dhub.analyses.evaluate.best_chunks import BestChunks
 from dhub.arrays import Arrays
+from dhub.engine import overlay
 from dhub.engine.panels import RowSet
 from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
 from dhub.folds.lists import Ranking
 from dhub.metrics.metric import Metric
 from dhub.rescalings.differences import DIFFERENCE
-from dhub.search import overlay
 from dhub.search.exact import search
 from dhub.search.graph import Graph
 from dhub.search.graphs import Graphs

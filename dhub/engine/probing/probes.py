@@ -25,17 +25,17 @@ VOTERS = 11
 
 
 @dataclass(frozen=True)
-class Candidates:
+class ProbeChoices:
     """Some columns of a table that has regions for each place. −1 stands for none."""
 
     table: CheckpointTable
     ranks: range
 
-    def first(self, count: int) -> Candidates:
-        return Candidates(self.table, self.ranks[:count])
+    def first(self, count: int) -> ProbeChoices:
+        return ProbeChoices(self.table, self.ranks[:count])
 
-    def after(self, count: int) -> Candidates:
-        return Candidates(self.table, self.ranks[count:])
+    def after(self, count: int) -> ProbeChoices:
+        return ProbeChoices(self.table, self.ranks[count:])
 
     @property
     def source(self) -> Source:
@@ -71,11 +71,11 @@ def _of_centres(nearest: Source, regions: np.ndarray, rows: range) -> Arrays:
     return {"probes": regions[take(nearest, rows)]}
 
 
-def by_centres(session: Session, name: str, nearest: Source, regions: np.ndarray, places: np.ndarray) -> Candidates:
+def by_centres(session: Session, name: str, nearest: Source, regions: np.ndarray, places: np.ndarray) -> ProbeChoices:
     """`regions` has each centre's."""
     width = nearest.shape[1]
     table = shuffle.moved(session, name, "the probes", partial(_of_centres, nearest, regions), places, 4 * width)
-    return Candidates(table, range(width))
+    return ProbeChoices(table, range(width))
 
 
 def _of_neighbours(
@@ -97,12 +97,12 @@ def by_neighbours(
     lists: CheckpointTable,
     places: Source,
     edges: np.ndarray,
-    probed: Sequence[Candidates],
+    probed: Sequence[ProbeChoices],
     width: int,
-) -> Candidates:
+) -> ProbeChoices:
     """For the `lists` of a self-join, without the regions that were `probed`."""
     sources = [each.source for each in probed]
     compute = partial(_of_neighbours, Field(lists, "0/indices", VOTERS, np.int32), places, edges, sources, width)
     shape = lists.rows, 2 * VOTERS + (width + sum(len(each.ranks) for each in probed)) // 8
     table = session.table(name, "Choosing probes", shape, compute, 16 * lists.rows + 8 * SPAN_BYTES)
-    return Candidates(table, range(width))
+    return ProbeChoices(table, range(width))

@@ -14,7 +14,7 @@ import numpy as np
 
 from dhub.arrays import Arrays
 from dhub.engine.grid import Blocks, cut
-from dhub.engine.probing.sizes import WAVE, Sizes, is_sent
+from dhub.engine.probing.sizes import WAVE, RoundSizes, is_sent
 from dhub.engine.probing.visitors import Visitors, in_panels, joined, picked, within
 from dhub.engine.pruning.ordering import Ordered, panel_of
 from dhub.engine.session import Session
@@ -29,7 +29,7 @@ from dhub.storage.checkpoints import Checkpoints, CheckpointTable
 from dhub.storage.subset import numbers, take
 
 
-class _Found:
+class _FoundEntries:
     """Saves a task's entries in parts, each in the order of their rows' "places"."""
 
     def __init__(self, checkpoints: Checkpoints, name: str, rows: Blocks, most_bytes: int) -> None:
@@ -71,7 +71,7 @@ class Round:
     edges: np.ndarray
     #: Whether the hosts collect neighbours too.
     both_ways: bool
-    sizes: Sizes
+    sizes: RoundSizes
     row_blocks: Blocks
     host_blocks: Blocks
 
@@ -118,12 +118,12 @@ class Round:
 
     def host(self, host_block: int, counts: np.ndarray, sent: bool) -> None:
         """`counts` are its visitors from each block of rows."""
-        found = _Found(self._checkpoints, self.found_name(host_block), self.row_blocks, self.sizes.found_bytes)
+        found = _FoundEntries(self._checkpoints, self.found_name(host_block), self.row_blocks, self.sizes.found_bytes)
         for places in cut(self.host_blocks[host_block], self.sizes.hosts) if counts.any() else ():
             self._host(places, self._arrivals(host_block, self._regions(places), counts, sent), found)
         found.close()
 
-    def _host(self, places: range, arrivals: Iterator[Arrays], found: _Found) -> None:
+    def _host(self, places: range, arrivals: Iterator[Arrays], found: _FoundEntries) -> None:
         space, regions = self.space, self._regions(places)
         records = self.corpus.table.read("records", places.start, places.stop)
         right = panel_of(space, records, records["hash"])

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dhub.engine.probing.probes import Candidates
+from dhub.engine.probing.probes import ProbeChoices
 from dhub.engine.session import Session
 from dhub.metrics.points import spread_out
 from dhub.stats import bounded_mean
@@ -67,7 +67,7 @@ class Sample:
         session: Session,
         lists: CheckpointTable,
         k: int,
-        candidates: Candidates,
+        candidates: ProbeChoices,
         regions: np.ndarray,
         places: np.ndarray | None,
     ) -> np.ndarray:

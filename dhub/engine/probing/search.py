@@ -15,9 +15,9 @@ from dhub.engine.panels import RowSet
 from dhub.engine.passes import describe
 from dhub.engine.probing import hubs, means, pilot, probes, rounds
 from dhub.engine.probing.forecast import NEIGHBOUR_PROBES, PILOT_ROWS, ProbingCost
-from dhub.engine.probing.probes import Candidates
+from dhub.engine.probing.probes import ProbeChoices
 from dhub.engine.probing.samples import CONFIDENCE, FORESEEN, Sample, rows_of
-from dhub.engine.probing.sizes import Sizes
+from dhub.engine.probing.sizes import RoundSizes
 from dhub.engine.probing.visitors import Visitors
 from dhub.engine.pruning import shuffle
 from dhub.engine.pruning.ordering import by_region, ordered
@@ -105,7 +105,7 @@ class _Search:
             fold = replace(fold, ranking=replace(fold.ranking, k=max(self._k, min(probes.VOTERS, rows.count - 1))))
         self._fold, self._region_space = fold, means.space_of_regions(space)
         self._lists: CheckpointTable | None = None
-        self._probed: list[Candidates] = []
+        self._probed: list[ProbeChoices] = []
         self._spent = self._cost.start
 
     def _random(self, stream: int) -> np.random.Generator:
@@ -202,11 +202,11 @@ class _Search:
         self._spent += self._cost.routing(width)
         return nearest
 
-    def _by_centres(self, nearest: Field) -> Candidates:
+    def _by_centres(self, nearest: Field) -> ProbeChoices:
         name = f"{self._name}.centres{nearest.shape[1]}"
         return probes.by_centres(self._session, name, nearest, self._of_centres, self._places)
 
-    def _by_neighbours(self) -> Candidates:
+    def _by_neighbours(self) -> ProbeChoices:
         assert self._lists
         name, places = (
             f"{self._name}.near{len(self._probed)}",
@@ -216,7 +216,7 @@ class _Search:
             self._session, name, self._lists, places, self._edges, self._probed, NEIGHBOUR_PROBES
         )
 
-    def _useful(self, tuning: Sample, candidates: Candidates, least_gain: float) -> Candidates | None:
+    def _useful(self, tuning: Sample, candidates: ProbeChoices, least_gain: float) -> ProbeChoices | None:
         """As few as reach the goal. Otherwise all, if they find that share of the missing neighbours."""
         assert self._lists
         width, places, widths = len(candidates.ranks), self._places if self._self_join else None, []
@@ -228,7 +228,7 @@ class _Search:
             widths.append(next(enough, width if gains else 0))
         return candidates.first(max(widths)) if max(widths) else None
 
-    def _further(self, tuning: Sample, candidates: Candidates) -> Iterator[Candidates]:
+    def _further(self, tuning: Sample, candidates: ProbeChoices) -> Iterator[ProbeChoices]:
         """The probes of one round after the other, each chosen once the last is done. `candidates` are by centres."""
         done = 1
         while True:
@@ -260,14 +260,14 @@ class _Search:
             lists = self._round(chosen, both_ways=self._self_join)
         return True
 
-    def _round(self, chosen: Candidates, *, both_ways: bool) -> CheckpointTable:
+    def _round(self, chosen: ProbeChoices, *, both_ways: bool) -> CheckpointTable:
         session, name, counts = (
             self._session,
             f"{self._name}.round{len(self._probed)}",
             (self._rows.count, self._columns.count),
         )
         work = describe(self._title, self._fold, [self._space], self._rows, self._columns)
-        sizes = Sizes.of(work, self._space, len(chosen.ranks), session.resources)
+        sizes = RoundSizes.of(work, self._space, len(chosen.ranks), session.resources)
         steps = session.remember(f"{name}.plan", lambda: {"steps": np.array([sizes.blocks(n).step for n in counts])})
         visitors = Visitors(
             self._ordered, session.store(f"{self._name}.numbers", self._order), chosen.source, self._lists

@@ -34,7 +34,7 @@ def record_bytes(work: Pass, space: Space) -> float:
 
 
 @dataclass(frozen=True)
-class Sizes:
+class RoundSizes:
     #: With only as many threads as fit.
     resources: Resources
     #: The rows of a panel.
@@ -44,7 +44,7 @@ class Sizes:
     found_bytes: int
 
     @classmethod
-    def of(cls, work: Pass, space: Space, width: int, resources: Resources) -> Sizes:
+    def of(cls, work: Pass, space: Space, width: int, resources: Resources) -> RoundSizes:
         """`work` is the search as a plain pass, and `width` the number of a row's probes."""
         cost, record = work.cost, record_bytes(work, space)
         operand = space.width * np.dtype(tiles.INTEGER or np.float32).itemsize

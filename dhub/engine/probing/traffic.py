@@ -24,7 +24,7 @@ def _moved(total: float, resources: Resources) -> Outcome:
 
 def _round(cost: ProbingCost, space: Space, resources: Resources, width: int) -> Outcome:
     work, record = cost.work, sizes.record_bytes(cost.work, space)
-    fitted = sizes.Sizes.of(work, space, width, resources)
+    fitted = sizes.RoundSizes.of(work, space, width, resources)
     rows, hosts = (len(fitted.blocks(each.count)) for each in (work.rows, work.columns))
     visits = work.rows.count * min(cost.visits(width), hosts)
     # In its own region, a block's rows meet only the hosts beside them.
