@@ -132,7 +132,7 @@ class Sweep:
         # A packed panel usually meets more than one other.
         packed = (rows + pairing.right.count if self._mode == kernel.ONE_WAY else rows) / pairs / 2
         best, least = [], _WORTH_A_SIEVE
-        for prefix in sieves.candidates(pairing):
+        for prefix in sieves.candidates(pairing, self.thresholds):
             if sieves.relative_cost(prefix, width, 0, packed) >= least:
                 continue
             sieve, sides = sieves.Sieve(trial, prefix), [each.array for each in top_k_states]

@@ -26,6 +26,8 @@ _NARROWEST, _WIDEST_ROTATED = 48, 2048
 #: Axes are learned from half of a panel that has this many rows per feature.
 _ROWS_PER_FEATURE = 8
 _PREFIXES = (2 / 3, 1 / 2, 1 / 3, 1 / 5)
+#: Under thresholds of less than this share of a usual key, as in a search for near-copies, they serve any rows.
+_TIGHT, _TIGHT_PREFIXES = 0.15, (*_PREFIXES, 1 / 8)
 #: Prefixes are tried only where the rows spread over less than this share of their dimensions.
 _LARGEST_RANK = 0.4
 #: Rows are rounded so many at a time: whole blocks of either operand.
@@ -65,38 +67,44 @@ class Prefix:
 
 
 #: Learning takes milliseconds, so a process keeps its latest frame's prefixes. Any axes give true bounds.
-_learned: dict[bytes, list[Prefix]] = {}
+_learned: dict[tuple[bytes, bool], list[Prefix]] = {}
 _learning = threading.Lock()
 
 
-def _learn(rows: np.ndarray) -> list[Prefix]:
+def _learn(rows: np.ndarray, tight: bool) -> list[Prefix]:
     width = rows.shape[1]
     few = rows[:: len(rows) // TILE_COLS].astype(np.float32)
     few /= np.maximum(np.linalg.norm(few, axis=1, keepdims=True), 1)
     # The mean squared cosine of two rows is one over the number of dimensions that they spread over.
-    if np.square(np.einsum("id,jd->ij", few[::2], few[1::2])).mean() * width * _LARGEST_RANK < 1:
+    if not tight and np.square(np.einsum("id,jd->ij", few[::2], few[1::2])).mean() * width * _LARGEST_RANK < 1:
         return []
     sample = rows[:: max(2, len(rows) // (_ROWS_PER_FEATURE * width))].astype(np.float32)
     # BLAS's own threads would spin against the job's for many times as long as this takes.
     with threadpool_limits(1, "blas"):
         axes = np.linalg.eigh(sample.T @ sample)[1].T[::-1]
-        return [Prefix.of(axes[: int(width * share) // 4 * 4]) for share in _PREFIXES]
+        return [Prefix.of(axes[: int(width * share) // 4 * 4]) for share in (_TIGHT_PREFIXES if tight else _PREFIXES)]
 
 
 def _whole_rows(forms: Packed, points: Points) -> np.ndarray:
     return forms["rows"]["operand"].view(tiles.INTEGER)[: points.count, : points.rows.shape[1]]
 
 
-def candidates(pairing: Pairing) -> list[Prefix | None]:
-    """The sieves worth a trial, longest first. None stands for all features."""
+def _are_tight(pairing: Pairing, thresholds: np.ndarray) -> bool:
+    squares = pairing.forms(pairing.left)["rows"]["terms"][tiles.OFFSET, : pairing.left.count]
+    return pairing.metric.is_distance and bool((thresholds < _TIGHT * 2 * np.median(squares)).all())
+
+
+def candidates(pairing: Pairing, thresholds: np.ndarray) -> list[Prefix | None]:
+    """The sieves worth a trial, longest first. None stands for all features. `thresholds` are the left rows'."""
     longer = max(pairing.left, pairing.right, key=lambda points: points.count)
-    width, key = longer.rows.shape[1], pairing.frame.centre.tobytes()
+    width, key = longer.rows.shape[1], (pairing.frame.centre.tobytes(), _are_tight(pairing, thresholds))
     if width < _NARROWEST:
         return []
     with _learning:
         if key not in _learned and 2 * _NARROWEST <= width <= min(_WIDEST_ROTATED, longer.count / _ROWS_PER_FEATURE):
-            _learned.clear()
-            _learned[key] = _learn(_whole_rows(pairing.forms(longer), longer))
+            if (key[0], not key[1]) not in _learned:
+                _learned.clear()
+            _learned[key] = _learn(_whole_rows(pairing.forms(longer), longer), key[1])
         return [*([None] if kernel.IN_16_BITS else []), *_learned.get(key, ())]
 
 

@@ -60,7 +60,7 @@ def sifting(choice):
     """Every sweep takes this one of its sieves, whatever that costs."""
 
     def take(self):
-        offered = sieves.candidates(self._pairing) if self._pairing.screen == "integer" else []
+        offered = sieves.candidates(self._pairing, self.thresholds) if self._pairing.screen == "integer" else []
         return sieves.Sieve(self._pairing, offered[min(choice, len(offered) - 1)]) if offered else None
 
     with (
