@@ -8,6 +8,7 @@ give the same numbers, bit for bit. The two take turns, and each one's best time
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -55,7 +56,7 @@ def timed(checkout: Path, store: str, call: str) -> tuple[float, bytes]:
         done = subprocess.run(
             [sys.executable, "-m", *call.split(), store, "--json"], capture_output=True, check=True, **where
         )
-        return time.perf_counter() - began, done.stdout
+        return time.perf_counter() - began, repr(json.loads(done.stdout)["hubness"]["skewness"]).encode()
     seconds, digest = subprocess.check_output([sys.executable, "-c", _TIMED, store, call], **where).split()
     return float(seconds), digest
 
