@@ -97,14 +97,14 @@ def _are_tight(pairing: Pairing, thresholds: np.ndarray) -> bool:
 def candidates(pairing: Pairing, thresholds: np.ndarray) -> list[Prefix | None]:
     """The sieves worth a trial, longest first. None stands for all features. `thresholds` are the left rows'."""
     longer = max(pairing.left, pairing.right, key=lambda points: points.count)
-    width, key = longer.rows.shape[1], (pairing.frame.centre.tobytes(), _are_tight(pairing, thresholds))
-    if width < _NARROWEST:
+    if (width := longer.rows.shape[1]) < _NARROWEST:
         return []
+    key = frame, tight = pairing.frame.centre.tobytes(), _are_tight(pairing, thresholds)
     with _learning:
         if key not in _learned and 2 * _NARROWEST <= width <= min(_WIDEST_ROTATED, longer.count / _ROWS_PER_FEATURE):
-            if (key[0], not key[1]) not in _learned:
+            if (frame, not tight) not in _learned:
                 _learned.clear()
-            _learned[key] = _learn(_whole_rows(pairing.forms(longer), longer), key[1])
+            _learned[key] = _learn(_whole_rows(pairing.forms(longer), longer), tight)
         return [*([None] if kernel.IN_16_BITS else []), *_learned.get(key, ())]
 
 

@@ -11,13 +11,13 @@ from dhub.engine.panels import RowSet
 from dhub.engine.passes import describe
 from dhub.engine.probing import search as probing
 from dhub.engine.probing.forecast import ProbingCost
+from dhub.engine.probing.samples import Approximation
 from dhub.engine.progress import clock
 from dhub.engine.session import Session
 from dhub.engine.space import Space
 from dhub.errors import InputError
 from dhub.folds.search import Nearest
 from dhub.metrics.metric import METRICS, Metric
-from dhub.search.graph import Approximation
 from dhub.search.reductions.choice import ReductionChoice
 from dhub.search.reductions.table import Reduction, Rescaled, names_where
 from dhub.storage.checkpoints import CheckpointTable
@@ -102,9 +102,7 @@ class RecallGoal:
             _suggest(session, title, fold, space, *session.stored(name, rows, columns))
             return None
         goal = probing.Goal(self.min_recall, self.seed, tuple(dict.fromkeys([min(self.k, k), k])))
-        if not (found := probing.search(session, f"{name}-probed", title, fold, space, rows, columns, goal)):
-            return None
-        return found[0], Approximation(**vars(found[1]), k=goal.lengths[0])
+        return probing.search(session, f"{name}-probed", title, fold, space, rows, columns, goal)
 
 
 def _suggest(session: Session, title: str, fold: Nearest, space: Space, rows: RowSet, columns: RowSet) -> None:

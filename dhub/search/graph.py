@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,20 +11,8 @@ from dhub.errors import InputError
 from dhub.storage.checkpoints import CheckpointTable, Field
 
 if TYPE_CHECKING:
+    from dhub.engine.probing.samples import Approximation
     from dhub.search.reductions.table import Reduction
-
-
-@dataclass(frozen=True)
-class Approximation:
-    """How lists of length `k` compare with the exact ones of a `sample` of rows."""
-
-    recall: float
-    interval: list[float]
-    sample: int
-    k: int
-    #: What was measured: the "lists" themselves, their "search" under scales from other such lists, or the "plain"
-    #: lists that a reduction was computed from.
-    of: Literal["lists", "search", "plain"] = "lists"
 
 
 @dataclass(frozen=True)

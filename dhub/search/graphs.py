@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from dhub import defaults
 from dhub.engine.panels import RowSet
+from dhub.engine.probing.samples import Approximation
 from dhub.engine.session import Session, stage_name
 from dhub.engine.space import Space
 from dhub.engine.validation import Data
@@ -20,7 +21,7 @@ from dhub.metrics.metric import Metric
 from dhub.rescalings.base import Rescaling
 from dhub.search.approximate import RecallGoal
 from dhub.search.exact import search
-from dhub.search.graph import Approximation, Graph
+from dhub.search.graph import Graph
 from dhub.search.precomputed import check_distance_matrix
 from dhub.search.reductions import mutual, scales, whitening
 from dhub.search.reductions.bank import distinct

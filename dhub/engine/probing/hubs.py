@@ -6,13 +6,11 @@ places of missed neighbours. Where a sample shows that, its listers are searched
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dhub.arrays import Arrays, prefixed
-from dhub.engine.overlay import replaced
 from dhub.engine.panels import RowSet
 from dhub.engine.probing.samples import Sample, rows_of
 from dhub.engine.session import Session
@@ -95,20 +93,3 @@ def doubtful_rows(session: Session, lists: CheckpointTable, sample: Sample, k: i
         return np.empty(0, np.int64)
     indices = Field(lists, "0/indices", k, np.int32)
     return np.concatenate(session.scan(indices.shape, partial(_holding, indices, hubs), Field.read_overhead))
-
-
-def with_exact_lists(
-    session: Session,
-    name: str,
-    fold: Nearest,
-    space: Space,
-    sides: tuple[RowSet, RowSet],
-    lists: CheckpointTable,
-    picked: np.ndarray,
-) -> CheckpointTable:
-    """The `lists`, but for the `picked` rows, which are searched exactly."""
-    if not len(picked):
-        return replaced(session, name, lists, [], fold.ranking.k)
-    rows = replace(sides[0], picked=session.store(f"{name}-listers", picked))
-    exact = session.run(f"{name}-exact", "Exact neighbours of the hubs' listers", fold, space, rows, sides[1])
-    return replaced(session, name, lists, [(rows.picked, exact)], fold.ranking.k)

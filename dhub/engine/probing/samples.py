@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -37,6 +38,19 @@ def rows_of(session: Session, source: Source, rows: np.ndarray) -> np.ndarray:
 def rank_among(probes: np.ndarray, regions: np.ndarray) -> np.ndarray:
     """Where each row of `probes` names its one of the `regions`, or its length."""
     return np.column_stack([probes == regions[:, None], np.ones(len(probes), bool)]).argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """How lists of length `k` compare with the exact ones of a `sample` of rows."""
+
+    recall: float
+    interval: list[float]
+    sample: int
+    k: int
+    #: What was measured: the "lists" themselves, their "search" under scales from other such lists, or the "plain"
+    #: lists that a reduction was computed from.
+    of: Literal["lists", "search", "plain"] = "lists"
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ import numpy as np
 
 from dhub.arrays import Arrays, prefixed
 from dhub.engine.grid import Blocks
+from dhub.engine.overlay import replaced
 from dhub.engine.panels import RowSet
 from dhub.engine.passes import describe
 from dhub.engine.probing import hubs, means, pilot, probes, rounds
 from dhub.engine.probing.forecast import NEIGHBOUR_PROBES, PILOT_ROWS, ProbingCost
 from dhub.engine.probing.probes import ProbeChoices
-from dhub.engine.probing.samples import CONFIDENCE, FORESEEN, Sample, rows_of
+from dhub.engine.probing.samples import CONFIDENCE, FORESEEN, Approximation, Sample, rows_of
 from dhub.engine.probing.sizes import RoundSizes
 from dhub.engine.probing.visitors import Visitors
 from dhub.engine.pruning import shuffle
@@ -49,20 +50,9 @@ class Goal:
     lengths: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class MeasuredRecall:
-    recall: float
-    interval: list[float]
-    sample: int
-
-
-def serves(space: Space) -> bool:
-    return space.metric.is_product and not space.sparse
-
-
 def search(
     session: Session, name: str, title: str, fold: Nearest, space: Space, rows: RowSet, columns: RowSet, goal: Goal
-) -> tuple[CheckpointTable, MeasuredRecall] | None:
+) -> tuple[CheckpointTable, Approximation] | None:
     """Lists with the fields that `session.run` gives, or None if the exact search is faster."""
     rows, columns = session.stored(name, rows, columns)
     outcome = session.remember(f"{name}.outcome", _Search(session, name, title, fold, space, rows, columns, goal).run)
@@ -72,9 +62,8 @@ def search(
         log.info("%s: all pairs are compared, since that is as fast as a recall of %g.", title, goal.min_recall)
         return None
     recalls = outcome["recalls"]
-    return table, MeasuredRecall(
-        float(recalls.mean()), bounded_mean.interval(recalls, rows.count, CONFIDENCE), len(recalls)
-    )
+    interval = bounded_mean.interval(recalls, rows.count, CONFIDENCE)
+    return table, Approximation(float(recalls.mean()), interval, len(recalls), goal.lengths[0])
 
 
 def _first_entries(lists: CheckpointTable, k: int, rows: range) -> Arrays:
@@ -149,10 +138,13 @@ class _Search:
         indices = Field(lists, "0/indices", k, np.int32)
         likely = hubs.likely(session, indices, self._columns.count, tuning.indices[:, :k], self._cost.hubs)
         fold = replace(self._fold, ranking=replace(self._fold.ranking, k=self._k))
-        search = fold, self._space, (self._rows, self._columns)
-        lists = hubs.met(session, f"{name}.met", *search, lists, likely)
-        doubtful = hubs.doubtful_rows(session, lists, replace(tuning, places=tuning.numbers), k)
-        return hubs.with_exact_lists(session, f"{name}.lists", *search, lists, doubtful)
+        lists = hubs.met(session, f"{name}.met", fold, self._space, (self._rows, self._columns), lists, likely)
+        patches = []
+        if len(doubtful := hubs.doubtful_rows(session, lists, replace(tuning, places=tuning.numbers), k)):
+            rows = replace(self._rows, picked=session.store(f"{name}.listers", doubtful))
+            title = "Exact neighbours of the hubs' listers"
+            patches.append((rows.picked, session.run(f"{name}.exact", title, fold, self._space, rows, self._columns)))
+        return replaced(session, f"{name}.lists", lists, patches, self._k)
 
     def _pilot(self, picked: np.ndarray) -> Arrays:
         """The "centres", and the "width" to which each row ranks them, which is 0 if probing will not pay."""

@@ -112,7 +112,7 @@ class ReductionChoice:
         if self.reduction.serves_as != "bias" or (self.fitted and self.fitted.for_like_rows):
             return
         own = self.fitted.summary["n_reference"] is None if self.fitted else "reference" not in data
-        # Labels show what it does to the votes, so there is no need to guess.
+        # With labels the job is label transfer, to which this harm does not apply.
         if own and "queries" in data and data["X"].labels is None:
             session.warn(
                 f"{self.reduction.name} takes the corpus as its own bank, which usually harms retrieval. "
