@@ -13,6 +13,7 @@ from dhub.engine.probing import rounds, sizes
 from dhub.engine.session import Session
 from tests import reference
 from tests.regions import clustered, curved, probing
+from tests.support import KINDS, awkward
 
 pytestmark = pytest.mark.filterwarnings("ignore::dhub.DhubWarning")
 N, GOAL = 2400, 0.85
@@ -71,6 +72,15 @@ def test_short_and_long_lists(k):
 def test_rows_with_many_ties(shape, ties):
     x = clustered(shape, 1500, 8, 0)
     assert true_recall(dhub.knn(x, ties=ties, min_recall=GOAL), reference.distances(x)) >= GOAL
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_badly_scaled_rows(kind, metric):
+    x = awkward(kind, 700, 24, 0)
+    graph, values = dhub.knn(x, metric=metric, min_recall=GOAL), reference.distances(x, metric=metric)
+    assert true_recall(graph, values) >= GOAL
+    np.testing.assert_array_equal(graph.distances.compute(), np.take_along_axis(values, graph.indices.compute(), 1))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int8])
